@@ -1,3 +1,4 @@
+import functools
 import subprocess
 import sys
 from pathlib import Path
@@ -8,11 +9,28 @@ from hypothesis import settings
 from PIL import Image
 
 import octavo
+from octavo.synthesis.learned.settings import LEARNED
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
 REAL = Path(__file__).parents[2] / "shared" / "data"
+DRAWING = ("geogan-literal", "cgan")
+TINY = {
+    "generator": [
+        "generator.frame=32,64",
+        "generator.crop=32,64",
+        "generator.widths=4,4,8,8,8,8",
+        "generator.shape_widths=4,4,4,4,4",
+        "generator.baseline_widths=8,8,8,8",
+        "generator.critic_widths=4,8",
+        "generator.batch=4",
+    ],
+    "unet": ["unet.widths=8,8,8", "unet.batch=2", "unet.crop=64"],
+    "gan": ["gan.capacity=tiny", "gan.batch=4", "gan.snapshots=1", "gan.latent=8"],
+    "classifier": ["classifier.widths=4,8,8,16", "classifier.batch=8"],
+    "patches": ["patches.boundaries=0,3", "patches.stride=32"],
+}
 GREYS = np.array([0, 60, 120, 180, 240, 255], np.uint8)
 
 
@@ -62,6 +80,24 @@ def model(dataset, tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
     octavo.train(dataset, folder, steps=300)
     return folder
+
+
+@pytest.fixture(scope="session")
+def generators(dataset):
+    """Any method of whole scans by name, fitted once on `dataset`."""
+    data = octavo.read_dataset(dataset)
+
+    @functools.cache
+    def fitted(name):
+        if name not in LEARNED:
+            return octavo.fit_synthesiser(name, data)
+        # These two have to learn to draw before picture and mask can fit.
+        steps, more = (180, ["generator.lr=0.008"]) if name in DRAWING else (10, [])
+        more += ["generator.ablation=only-sampling"] * (name == "geogan-literal")
+        settings = octavo.Settings.of("default", TINY["generator"] + more)
+        return octavo.fit_synthesiser(name, data, steps=steps, settings=settings)
+
+    return fitted
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 
 from octavo import OctavoError
 from octavo.core.labels import Label, LabelScheme
+from octavo.core.scan import Spacing
 from octavo.measure.agreement import BoundaryScore, LabelScore, ScanScore, hausdorff, summarise
 from octavo.measure.pairing import Pairing
 
@@ -19,6 +20,11 @@ def test_hausdorff_equals_brute_force(seed):
     ways = distance.min(axis=0), distance.min(axis=1)
     expected = max(map(max, ways)), max(np.percentile(way, 95) for way in ways)
     assert hausdorff(*areas) == pytest.approx(expected)
+    outlines = (np.argwhere(area & ~ndimage.binary_erosion(area)) * (4, 12) for area in areas)
+    microns = cdist(*outlines)
+    score = LabelScore.of(*areas, spacing=Spacing(axial_um=4, lateral_um=12))
+    assert score.hausdorff_um == pytest.approx(max(microns.min(0).max(), microns.min(1).max()))
+    assert LabelScore.of(*areas, spacing=Spacing(axial_um=4)).hausdorff_um is None
 
 
 def test_a_blank_counts_twenty_and_missing_truth_nothing():

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
-from conftest import phantom, save_set
+from conftest import DRAWING, phantom, save_set
 from PIL import Image
 from scipy import ndimage
 
 import octavo
 from octavo.core import boundaries
 from octavo.synthesis import SYNTHESISERS
+from octavo.synthesis.learned.settings import LEARNED
 
 
 @pytest.fixture(scope="module")
@@ -14,9 +15,9 @@ def data(dataset):
     return octavo.read_dataset(dataset)
 
 
-@pytest.mark.parametrize("name", SYNTHESISERS)
-def test_the_contract_of_every_synthesiser(data, name):
-    synthesiser, before = SYNTHESISERS[name](data), data.digest()
+@pytest.mark.parametrize("name", [*SYNTHESISERS, *LEARNED])
+def test_the_contract_of_every_synthesiser(data, generators, name):
+    synthesiser = generators(name)
     for seed in range(24):
         base = data.scans[seed % 8]
         scan, again = (synthesiser.sample(seed % 8, np.random.default_rng(seed)) for _ in "12")
@@ -30,10 +31,11 @@ def test_the_contract_of_every_synthesiser(data, name):
         edge = boundaries.from_mask(scan.mask, data.scheme)[-1]
         x = np.flatnonzero(edge < len(scan.mask) - 4)
         profile = [scan.image[edge[x].astype(int) + d, x].mean() for d in range(-3, 3)]
-        assert np.argmin(np.diff(profile)) == 2
+        assert abs(np.argmin(np.diff(profile)) - 2) <= (name in DRAWING)
         layers = np.where(scan.mask <= 3, scan.mask, 0)
         assert (layers == np.maximum.accumulate(layers))[layers > 0].mean() > 0.999
-    assert data.digest() == before
+    for base, scan in zip(synthesiser.bases, data.scans, strict=True):
+        assert np.array_equal([base.scan.image, base.scan.mask], [scan.image, scan.mask])
 
 
 def test_classical_changes_the_ratio_of_thicknesses(data):

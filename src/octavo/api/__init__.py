@@ -7,11 +7,13 @@ from octavo.api.demonstrating import demo
 from octavo.api.evaluating import evaluate
 from octavo.api.generating import simulate_dataset, synthesise
 from octavo.api.measuring import measurement_table, measurements
-from octavo.api.patches import analyse, fid, fit_synthesiser, load_synthesiser, real_patches
+from octavo.api.patches import analyse, fid, real_patches
 from octavo.api.pretraining import pretrain
 from octavo.api.reading import inspect, read, read_all, read_dataset
 from octavo.api.reporting import write_report
 from octavo.api.segmenting import Result, segment, segment_files
+from octavo.api.studying import study
+from octavo.api.synthesisers import fit_synthesiser, load_synthesiser
 from octavo.api.training import train
 from octavo.core.errors import OctavoError
 from octavo.core.facts import Facts
@@ -51,6 +53,7 @@ __all__ = [
     "segment",
     "segment_files",
     "simulate_dataset",
+    "study",
     "synthesise",
     "train",
     "write_report",

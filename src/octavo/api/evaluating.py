@@ -70,7 +70,7 @@ def evaluate(
         if found.mask.shape[1:] != files[name][0].mask.shape or max(pages) >= len(found.mask):
             return f"{name}: its result and its mask differ in size; segment this very scan"
         return [
-            pairing.score(found.mask[page], found.boundaries[page], scan)
+            pairing.score(found.mask[page], found.boundaries[page], scan, spacing=truth.spacing)
             for page, scan in zip(pages, files[name], strict=True)
         ]
 

@@ -1,5 +1,6 @@
 """Writing new data sets: simulated from nothing, or synthesised from real scans."""
 
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,15 +10,19 @@ import numpy as np
 from octavo import synthesis as synthesisers
 from octavo.api.patches import gan_run, write_patches
 from octavo.api.reading import Words, read_dataset
+from octavo.api.synthesisers import fit_scan_generator, targets_for
+from octavo.api.training import start
 from octavo.core.errors import OctavoError
 from octavo.core.scan import DataSet, LabelledScan, Spacing
 from octavo.core.work import Progress, in_threads, silent
 from octavo.draw.overlays import contact_sheet
 from octavo.io.datasets import write_dataset
 from octavo.io.files import CONTACT_SHEET, PathLike, new_folder, require_empty
+from octavo.io.generators import FOLDER
 from octavo.io.models import CHECKPOINTS, PROGRESS
 from octavo.recipes.settings import Settings
 from octavo.simulate import SCHEME, Protocol, draw_diseases, known_diseases, simulate_eye
+from octavo.synthesis.learned.settings import LEARNED
 from octavo.synthesis.patches.settings import METHODS
 
 MAX_SCANS = 1_000_000
@@ -60,6 +65,7 @@ def synthesise(
     synthesis: str = "default",
     minutes: float | None = None,
     steps: int | None = None,
+    unlabelled: PathLike | None = None,
     settings: Settings | None = None,
     seed: int = 0,
     layers: Words = None,
@@ -70,16 +76,17 @@ def synthesise(
 ) -> None:
     """Write `n` new scans made from a data set's, with masks in its encoding.
 
-    The patch GANs write patches instead. They alone take `settings`, and need time to be fitted:
-    `minutes` for the whole call (5 by default), or `steps`.
+    The patch GANs write patches instead. Methods that learn take `settings`, leave their generator
+    in `out`, and need `minutes` for the whole call (5 by default), or `steps`.
     """
-    settings, run = settings or Settings(), None
-    if synthesis.casefold() in METHODS:
+    synthesis, settings, run = synthesisers.known(synthesis), settings or Settings(), None
+    settings.require_use(None, synthesis)
+    pictures = targets_for(synthesis, unlabelled)
+    if synthesis in METHODS:
         run = gan_run(settings, minutes, steps, seed, progress)
-    elif synthesisers.named(synthesis) and settings != Settings():
-        raise OctavoError(
-            f"presets and settings serve {' and '.join(METHODS)} alone; leave them out"
-        )
+    elif synthesis in LEARNED:
+        _require_count(n, seed)
+        run = start(minutes, steps, seed, progress)
     require_empty(Path(out), but=(CHECKPOINTS, PROGRESS) if run else ())
     if not isinstance(data, DataSet):
         data = read_dataset(
@@ -89,11 +96,15 @@ def synthesise(
             patient_pattern=patient_pattern,
             resize_masks=resize_masks,
         )
-    if run:
+    if run and synthesis in METHODS:
         write_patches(synthesis, data, Path(out), n, settings, run)
         return
-    synthesiser = synthesisers.named(synthesis)(data)
+    generator = run and fit_scan_generator(synthesis, data, settings, run, out, pictures, n)
+    synthesiser = generator or synthesisers.SYNTHESISERS[synthesis](data)
     order = np.random.default_rng(abs(seed)).permutation(len(data.scans))
+    # Diseased and normal bases in turn, so that even a few samples show both.
+    ill = np.array([data.scans[i].is_diseased(data.scheme) for i in order])
+    order = order[np.argsort(np.where(ill, ill.cumsum(), (~ill).cumsum() + 0.5))]
     # Digests rather than names, which can hold a patient's; they still keep a split clean.
     origin = {scan.name: (scan.digest(), *scan.bases) for scan in data.scans}
     patients = dict.fromkeys(scan.patient for scan in data.scans if scan.patient)
@@ -106,7 +117,13 @@ def synthesise(
         return [replace(scan, name=f"syn{seed}_{index:05d}", patient=patient, bases=bases)]
 
     # Rescaled scans have no true spacing.
-    _write(Path(out), replace(data, spacing=Spacing()), make, n, seed, "Synthesising", progress)
+    like, keep = replace(data, spacing=Spacing()), generator.save if generator else None
+    _write(Path(out), like, make, n, seed, "Synthesising", progress, keep)
+
+
+def _require_count(n: int, seed: int) -> None:
+    if not 0 < n <= MAX_SCANS or seed < 0:
+        raise OctavoError(f"ask for 1 to {MAX_SCANS:,} scans, with a seed that isn't negative")
 
 
 def _write(
@@ -117,9 +134,9 @@ def _write(
     seed: int,
     stage: str,
     progress: Progress,
+    save_generator: Callable[[Path], None] | None = None,
 ) -> None:
-    if not 0 < n <= MAX_SCANS or seed < 0:
-        raise OctavoError(f"ask for 1 to {MAX_SCANS:,} scans, with a seed that isn't negative")
+    _require_count(n, seed)
     shown: list[LabelledScan] = []
 
     def scans() -> Iterator[list[LabelledScan]]:
@@ -129,6 +146,10 @@ def _write(
             progress(stage, count / n)
             yield pages
 
-    with new_folder(out) as folder:
+    with new_folder(out, but=(CHECKPOINTS,) if save_generator else ()) as folder:
         write_dataset(folder, like, scans())
         contact_sheet(shown, like.scheme).save(folder / CONTACT_SHEET, compress_level=1)
+        if save_generator:
+            save_generator(folder / FOLDER)
+    if save_generator:
+        shutil.rmtree(out / CHECKPOINTS)

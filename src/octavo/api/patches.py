@@ -20,6 +20,7 @@ from octavo.core.scan import DataSet, digest
 from octavo.core.work import Progress, silent
 from octavo.io.datasets import survey
 from octavo.io.files import CONTACT_SHEET, PathLike, new_folder, require_empty, write_files
+from octavo.io.generators import FOLDER
 from octavo.io.models import CHECKPOINTS, PROGRESS
 from octavo.recipes.settings import PATCH_RECIPES, Settings
 from octavo.synthesis.patches.settings import METHODS
@@ -31,7 +32,8 @@ if TYPE_CHECKING:
 MAX_PATCHES = 5_000_000
 
 
-def _dataset(data: DataSet | PathLike) -> DataSet:
+def as_dataset(data: DataSet | PathLike) -> DataSet:
+    """A data set, read if it is a folder."""
     return data if isinstance(data, DataSet) else read_dataset(data)
 
 
@@ -39,7 +41,7 @@ def real_patches(
     data: DataSet | PathLike, settings: Settings | None = None, seed: int = 0
 ) -> PatchSet:
     """A data set's classed patches. `.take(indices)` cuts them."""
-    data, sampling = _dataset(data), (settings or Settings()).patches
+    data, sampling = as_dataset(data), (settings or Settings()).patches
     return PatchSet.of(data.scans, data.scheme, sampling, np.random.default_rng(seed))
 
 
@@ -51,32 +53,7 @@ def gan_run(
     return replace(start(minutes, steps, seed, progress), stage="Fitting the GAN")
 
 
-def fit_synthesiser(
-    name: str,
-    data: DataSet | PathLike | tuple[Array, Array],
-    *,
-    minutes: float | None = None,
-    steps: int | None = None,
-    settings: Settings | None = None,
-    seed: int = 0,
-    work: PathLike | None = None,
-    progress: Progress = silent,
-) -> PatchGenerator:
-    """Fit "stylegan2" or "dcgan" on a data set, or on patches (N, 32, 32) and their classes.
-
-    The folder `work` gets contact sheets as training goes, and lets a stopped run resume.
-    """
-    settings = settings or Settings()
-    run = gan_run(settings, minutes, steps, seed, progress)
-    generator = _fit(
-        name, data if isinstance(data, tuple) else _dataset(data), settings, run, work
-    )[0]
-    if work is not None:
-        shutil.rmtree(Path(work, CHECKPOINTS))
-    return generator
-
-
-def _fit(
+def fit_patch_gan(
     name: str,
     data: DataSet | tuple[Array, Array],
     settings: Settings,
@@ -89,7 +66,7 @@ def _fit(
     from octavo.synthesis.patches.gan import GanTask
 
     if name.casefold() not in METHODS:
-        raise OctavoError(f"no generator {name!r}; choose among {', '.join(METHODS)}")
+        raise OctavoError(f"{name} makes no patches; choose among {', '.join(METHODS)}")
     if isinstance(data, tuple):
         patches = PatchSet.of_arrays(*map(np.asarray, data))
         names = [str(k) for k in range(patches.classes.max() + 1)]
@@ -122,21 +99,13 @@ def write_patches(
 
     if not 0 < n <= MAX_PATCHES:
         raise OctavoError(f"ask for 1 to {MAX_PATCHES:,} patches")
-    generator, real = _fit(name, data, settings, run, out, n)
+    generator, real = fit_patch_gan(name, data, settings, run, out, n)
     patches, classes = generator.sample(n, run.seed)
     with new_folder(out, but=(CHECKPOINTS, PROGRESS)) as folder:
         np.savez(folder / "patches.npz", patches=patches, classes=classes)
         (folder / CONTACT_SHEET).write_bytes(comparison_sheet(generator, real))
-        generator.save(folder / "generator")
+        generator.save(folder / FOLDER)
     shutil.rmtree(out / CHECKPOINTS)
-
-
-def load_synthesiser(folder: PathLike) -> PatchGenerator:
-    """Open a saved generator, or the one in a folder that `synthesise` wrote."""
-    require("train", "torch", "safetensors")
-    from octavo.synthesis.patches.generator import PatchGenerator
-
-    return PatchGenerator.load(folder)
 
 
 def _with_its_data(

@@ -16,6 +16,7 @@ from octavo.io.description import Description
 from octavo.io.files import PathLike
 from octavo.io.inputs import scans_in
 from octavo.io.models import CHECKPOINTS, require_room
+from octavo.simulate import SCHEME
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ def pretrain(
     *,
     unlabelled: PathLike | None = None,
     patient_pattern: str | None = None,
+    after: PathLike | None = None,
     minutes: float | None = None,
     steps: int | None = None,
     seed: int = 0,
@@ -43,21 +45,24 @@ def pretrain(
 ) -> Model:
     """Train a model for any scanner on simulated scans, then on `unlabelled` ones too.
 
-    With `patient_pattern`, a fifth of the patients are kept aside for scoring. A run that was
-    stopped resumes from `out`.
+    With `patient_pattern`, a fifth of the patients are kept aside for scoring. `after` is a model
+    from an earlier `pretrain`, to train on. A run that was stopped resumes from `out`.
     """
     run = start(minutes, STEPS if minutes is None and steps is None else steps, seed, progress)
     from octavo.recipes import training
 
     require_room(Path(out), overwrite=False)
+    earlier = None if after is None else Model.load(after)
+    if earlier and (earlier.scheme != SCHEME or "data" in earlier.training):
+        raise OctavoError(f"{after}: this model learned from labels; give one that pretrain made")
     pictures: list[Bytes] = []
     if unlabelled is not None:
         paths = [job.source for job in scans_in(Path(unlabelled))]
         kept = [p for p in paths if not (patient_pattern and is_kept_aside(p, patient_pattern))]
         log.info("%d of %d unlabelled files are kept aside.", len(paths) - len(kept), len(paths))
         pictures = read_unlabelled(Path(unlabelled), kept, MAX_UNLABELLED)
-    run = resumable(run, out, "pretrain", *map(digest, pictures))
-    model = Model(training.pretrain(pictures, run))
+    run = resumable(run, out, "pretrain", earlier.hash if earlier else "", *map(digest, pictures))
+    model = Model(training.pretrain(pictures, run, earlier.files if earlier else None))
     model.save(out)
     shutil.rmtree(Path(out, CHECKPOINTS))
     return model

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import octavo
 from octavo import synthesis as synthesisers
 from octavo.api.reading import Words, read_dataset, read_unlabelled
+from octavo.core.arrays import Bytes
 from octavo.core.errors import OctavoError
 from octavo.core.extras import require
 from octavo.core.scan import DataSet, digest
@@ -22,7 +23,7 @@ from octavo.inference.model import Model
 from octavo.io.files import PathLike
 from octavo.io.inputs import scans_in
 from octavo.io.models import CHECKPOINTS, require_room
-from octavo.recipes.settings import Settings
+from octavo.recipes.settings import RECIPES, Settings
 
 if TYPE_CHECKING:
     from octavo.engine.loop import Run
@@ -65,6 +66,14 @@ def resumable(run: Run, folder: PathLike | None, *inputs: object) -> Run:
     return replace(run, folder=Path(folder), fingerprint=whole.hexdigest())
 
 
+def unlabelled_pictures(folder: PathLike | None) -> list[Bytes]:
+    """An even sample of a folder's B-scans."""
+    if folder is None:
+        return []
+    paths = [job.source for job in scans_in(Path(folder))]
+    return read_unlabelled(Path(folder), paths, MAX_UNLABELLED)
+
+
 def train(
     data: DataSet | PathLike,
     out: PathLike | None = None,
@@ -88,19 +97,16 @@ def train(
 
     The default recipe starts from the built-in model, unless `from_scratch`.
     With `out`, the model is saved there, and a run that was stopped resumes from there.
-    `unlabelled` and `settings` are for the patch recipes. `layers`, `regions` and
+    `unlabelled` and `settings` are for the papers' methods. `layers`, `regions` and
     `patient_pattern` are those of `read_dataset`.
     """
     run = start(minutes, steps, seed, progress)
     from octavo.recipes import training
-    from octavo.recipes.plan import RECIPES, Plan
+    from octavo.recipes.plan import Plan
 
     recipe = RECIPES[0] if recipe.casefold() == "default" else recipe.casefold()
-    synthesis = synthesisers.DEFAULT if synthesis.casefold() == "default" else synthesis.casefold()
-    pictures = []
-    if unlabelled is not None:
-        paths = [job.source for job in scans_in(Path(unlabelled))]
-        pictures = read_unlabelled(Path(unlabelled), paths, MAX_UNLABELLED)
+    synthesis = synthesisers.known(synthesis, recipe)
+    pictures = unlabelled_pictures(unlabelled)
     settings = settings or Settings()
     if minutes or steps:  # A budget that is given wins over a preset's.
         settings = replace(settings, gan=replace(settings.gan, steps=0))

@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 import octavo
-from octavo.cli import learning, numbers, scans
+from octavo.cli import learning, numbers, scans, studies
 from octavo.cli.terminal import results
 
 app = typer.Typer(
@@ -25,8 +25,9 @@ PANELS: dict[str, tuple[Callable[..., None], ...]] = {
         learning.train,
         learning.simulate,
         learning.synthesise,
-        learning.analyse,
-        learning.fid,
+        studies.study,
+        studies.analyse,
+        studies.fid,
         learning.pretrain,
     ),
 }

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 import octavo
 from octavo.cli.options import (
@@ -11,7 +11,6 @@ from octavo.cli.options import (
     Changes,
     Count,
     Data,
-    Generator,
     Layers,
     Minutes,
     Out,
@@ -29,7 +28,6 @@ from octavo.cli.options import (
 )
 from octavo.cli.terminal import (
     print_summary,
-    print_table,
     progress_bars,
     results,
 )
@@ -75,6 +73,9 @@ def synthesise(
     out: Out,
     n: Count,
     synthesis: Synthesis = "default",
+    unlabelled: Annotated[
+        Path | None, Option(help="Scans without masks, for registration.")
+    ] = None,
     preset: Preset = "default",
     changes: Changes = None,
     boundaries: Boundaries = None,
@@ -95,6 +96,7 @@ def synthesise(
             synthesis=synthesis,
             minutes=minutes,
             steps=steps,
+            unlabelled=unlabelled,
             settings=settings_of(preset, changes, boundaries),
             seed=seed,
             **roles(layers, regions),
@@ -112,10 +114,13 @@ def train(
     steps: Steps = None,
     recipe: Annotated[
         str,
-        Option(help="band (the default), patch-cifar, patch-residual or patch-residual-dropout."),
+        Option(
+            help="band (the default), unet, dense-unet, patch-cifar, patch-residual or "
+            "patch-residual-dropout."
+        ),
     ] = "default",
     unlabelled: Annotated[
-        Path | None, Option(help="Scans without masks, to pretrain a residual patch classifier.")
+        Path | None, Option(help="Scans without masks, for the methods that can use them.")
     ] = None,
     synthesis: Synthesis = "default",
     preset: Preset = "default",
@@ -165,6 +170,7 @@ def pretrain(
     patient_pattern: Annotated[
         str | None, Option(help="Finds a file name's patient, to keep a fifth of them aside.")
     ] = None,
+    after: Annotated[Path | None, Option(help="An earlier round's model, to train on.")] = None,
     minutes: Annotated[float | None, Option(help="Time for the whole command.")] = None,
     steps: Annotated[int | None, Option(help="Steps instead (as many as the built-in).")] = None,
     seed: Seed = 0,
@@ -175,67 +181,13 @@ def pretrain(
             out,
             unlabelled=unlabelled,
             patient_pattern=patient_pattern,
+            after=after,
             minutes=minutes,
             steps=steps,
             seed=seed,
             progress=progress,
         )
     results.print(f"Wrote model {model.hash} to {out} after {model.training['steps']} steps.")
-
-
-def analyse(
-    generator: Generator,
-    data: Data,
-    test: Annotated[Path, Argument(help="A data set of other patients.")],
-    out: Out,
-    recipe: Annotated[str, Option(help="The patch classifier.")] = "patch-cifar",
-    minutes: Annotated[float | None, Option(help="Time for training all three (5).")] = None,
-    steps: Steps = None,
-    preset: Preset = "default",
-    changes: Changes = None,
-    scans: Annotated[int, Option(help="How many test scans each classifier segments.")] = 10,
-    umap: Annotated[bool, Option("--umap", help="Draw the UMAP plots too.")] = False,
-    seed: Seed = 0,
-) -> None:
-    """Compare classifiers trained on real, synthetic and combined patches."""
-    with progress_bars() as progress:
-        figures = octavo.analyse(
-            generator,
-            data,
-            test,
-            out,
-            recipe=recipe,
-            minutes=minutes,
-            steps=steps,
-            settings=settings_of(preset, changes),
-            scans=scans,
-            umap=umap,
-            seed=seed,
-            progress=progress,
-        )
-    rows = figures["classifiers"]
-    print_table("patches", rows, {"steps": "steps", "accuracy": "accuracy", "patch_loss": "loss"})
-    errors = {name: row["median_mae"] for name, row in rows.items()}
-    by_boundary = {b: {name: errors[name][b] for name in rows} for b in errors["real"]}
-    print_table("median MAE px", by_boundary, {name: name for name in rows})
-    nearest = figures["nearest_training_patch"]
-    print_table(
-        "greys from the nearest training patch", nearest, {"least": "least", "median": "median"}
-    )
-    results.print(f"Wrote the figures to {out}")
-
-
-def fid(
-    generator: Generator,
-    data: Data,
-    out: Out,
-    n: Annotated[int, Option("-n", help="Patches per measurement.")] = 5000,
-) -> None:
-    """Measure a patch GAN's Fréchet Inception distance over its training."""
-    with progress_bars() as progress:
-        figures = octavo.fid(generator, data, out, n=n, progress=progress)
-    rows = {f"{s:.0%}": {"fid": d} for s, d in zip(figures["share"], figures["fid"], strict=True)}
-    print_table("trained", rows, {"fid": "FID"})
 
 
 def demo(

@@ -13,7 +13,11 @@ Count = Annotated[int, Option("-n", help="How many to make.")]
 Seed = Annotated[int, Option(help="Seeds every random choice.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Synthesis = Annotated[
-    str, Option(help="classical (the default), affine or none; for patches, stylegan2 or dcgan.")
+    str,
+    Option(
+        help="classical, mixed, affine or none; learned: geogan, geogan-literal, dagan, cgan or "
+        "registration; for patches: stylegan2 or dcgan."
+    ),
 ]
 Layers = Annotated[
     list[str] | None,
@@ -25,7 +29,7 @@ Patients = Annotated[
 ]
 Minutes = Annotated[float | None, Option(help="Time for the whole command (5).")]
 Steps = Annotated[int | None, Option(help="Steps instead: a seed then repeats a run.")]
-Preset = Annotated[str, Option(help="For patch methods: default, for a CPU, or paper.")]
+Preset = Annotated[str, Option(help="For the papers' methods: default, for a CPU, or paper.")]
 Changes = Annotated[
     list[str] | None,
     Option("--set", metavar="NAME=VALUE", help="Change a preset, as in gan.loss=logistic."),

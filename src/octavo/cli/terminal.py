@@ -68,6 +68,7 @@ def print_table(title: str, rows: dict[str, dict[str, Any]], headings: dict[str,
 
 _LINES = {"mae": "MAE px", "coverage": "coverage"}
 _AREAS = {"dice": "Dice", "pooled_dice": "pooled", "hausdorff": "HD px", "hausdorff95": "HD95 px"}
+_MORE = {"hausdorff_um": "HD um", "missed": "missed", "spurious": "spurious"}
 
 
 def print_scores(scores: dict[str, Any]) -> None:
@@ -75,7 +76,7 @@ def print_scores(scores: dict[str, Any]) -> None:
     summary = scores["summary"]
     print_table("scan", scores["scans"], _LINES | _AREAS)
     print_table("boundary", summary["boundaries"], _LINES)
-    print_table("label", summary["labels"], _AREAS | {"missed": "missed", "spurious": "spurious"})
+    print_table("label", summary["labels"], _AREAS | _MORE)
     print_summary(scores)
 
 

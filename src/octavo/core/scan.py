@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import zlib
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -174,10 +175,24 @@ class LabelledScan:
     """The real scans that a synthetic one was made from."""
     lines: Floats | None = field(default=None, repr=False)
     """Its boundaries, where they are known more exactly than the mask shows them; NaN if not."""
+    device: str | None = None
+    diseased: bool | None = None
+    """Where the data set says."""
+
+    def is_diseased(self, scheme: LabelScheme) -> bool:
+        """As the data set says, or else whether the mask holds a region other than the disc."""
+        if self.diseased is not None:
+            return self.diseased
+        lesions = (np.arange(256) > len(scheme.layers)) & ~scheme.interrupting
+        return bool(lesions.take(self.mask).any())
 
     def digest(self) -> str:
         """Identifies the picture without its file name, which can hold a patient's."""
-        return digest(self.image)
+        return self._digests[0]
+
+    @cached_property
+    def _digests(self) -> tuple[str, str]:
+        return digest(self.image), digest(self.mask)
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,5 +208,5 @@ class DataSet:
         """Changes whenever a picture, a mask, a patient or the scheme does."""
         whole = hashlib.sha256(repr(self.scheme).encode())
         for scan in self.scans:
-            whole.update(f"{scan.digest()}{digest(scan.mask)}{scan.patient}".encode())
+            whole.update(f"{''.join(scan._digests)}{scan.patient}{scan.diseased or ''}".encode())
         return whole.hexdigest()[:16]

@@ -1,7 +1,7 @@
 """Changing frozen settings by words such as `gan.loss=logistic`."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
@@ -24,6 +24,26 @@ def check(settings: Any, may_be_zero: Iterable[str] = ()) -> None:
                 raise OctavoError(f"{name} can't be {number}; give a positive number")
 
 
+def nearest(word: str, among: Sequence[str]) -> str:
+    """What a misspelt word most likely stands for."""
+    return difflib.get_close_matches(word, among, 1, 0)[0]
+
+
+def assigned(settings: S, texts: Mapping[str, str], but: Sequence[str] = ()) -> S:
+    """Settings with some fields read from text."""
+    kinds, values = get_type_hints(type(settings)), {}
+    names = [name for name in kinds if name not in but]
+    for name, text in texts.items():
+        if name not in names:
+            raise OctavoError(f"unknown key {name!r}; the nearest is {nearest(name, names)!r}")
+        try:
+            values[name] = _parse(kinds[name], text)
+        except (ValueError, KeyError) as error:
+            now = getattr(settings, name)
+            raise OctavoError(f"{name} can't be {text!r}; it is now {now}") from error
+    return replace(settings, **values)  # type: ignore[type-var]
+
+
 def changed(settings: S, changes: Iterable[str]) -> S:
     """Apply changes of the form `group.name=value` to settings made of groups."""
     groups: dict[str, Any] = {k: v for k, v in vars(settings).items() if is_dataclass(v)}
@@ -32,15 +52,9 @@ def changed(settings: S, changes: Iterable[str]) -> S:
         key, _, text = (part.strip() for part in change.partition("="))
         key = key.casefold().replace("-", "_")
         if key not in keys:
-            nearest = difflib.get_close_matches(key, keys, 1, 0)[0]
-            raise OctavoError(f"no setting {key!r}; the nearest is {nearest!r}")
+            raise OctavoError(f"no setting {key!r}; the nearest is {nearest(key, keys)!r}")
         group, name = key.split(".")
-        try:
-            value = _parse(get_type_hints(type(groups[group]))[name], text)
-        except (ValueError, KeyError) as error:
-            example = getattr(groups[group], name)
-            raise OctavoError(f"{key} can't be {text!r}; it is now {example}") from error
-        groups[group] = replace(groups[group], **{name: value})
+        groups[group] = assigned(groups[group], {name: text})
     return replace(settings, **groups)  # type: ignore[type-var]
 
 

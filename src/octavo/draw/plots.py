@@ -41,9 +41,22 @@ def curves(
     figure = Figure((6, 4), layout="constrained")
     axes = figure.subplots()
     for place, (name, (x, y)) in enumerate(lines.items()):
-        axes.plot(x, y, "o-", label=name, color=np.divide(layer_colour(place), 255))
+        axes.plot(x, y, "o-", label=literal(name), color=np.divide(layer_colour(place), 255))
     axes.set(xlabel=across, ylabel=up)
     axes.legend()
+    return figure
+
+
+def dots(rows: Mapping[str, Sequence[float]], across: str) -> Figure:
+    """For each named row, a dot for each patient and a bar at their mean."""
+    figure = Figure((8, 1.2 + 0.32 * len(rows)), layout="constrained")
+    axes = figure.subplots()
+    for place, values in enumerate(rows.values()):
+        axes.scatter(values, [place] * len(values), s=14, color=BLUE, alpha=0.5)
+        axes.scatter([np.mean(values)] if values else [np.nan], [place], 260, ORANGE, marker="|")
+    axes.set_yticks(range(len(rows)), _text(list(rows)), size=8)
+    axes.set(xlabel=f"{across}: each patient, and their mean", ylim=(len(rows) - 0.5, -0.5))
+    axes.spines[["top", "right"]].set_visible(False)
     return figure
 
 
@@ -78,7 +91,7 @@ def bland_altman(
     return figure
 
 
-def confusion_difference(difference: Array, names: Sequence[str]) -> Figure:
+def confusion_difference(difference: Array, names: Sequence[str], title: str) -> Figure:
     """The change in a confusion matrix, in percentage points."""
     side = 3.5 + 0.45 * len(names)
     figure = Figure((side + 1, side), layout="constrained")
@@ -90,7 +103,7 @@ def confusion_difference(difference: Array, names: Sequence[str]) -> Figure:
         axes.text(column, row, f"{value:+.1f}", ha="center", va="center", size=8, color=colour)
     axes.set_xticks(range(len(names)), _text(names), rotation=45, ha="right")
     axes.set_yticks(range(len(names)), _text(names))
-    axes.set(xlabel="Given class", ylabel="True class", title="Combined minus real")
+    axes.set(xlabel="Given class", ylabel="True class", title=literal(title))
     figure.colorbar(image, label="Percentage points", shrink=0.7)
     return figure
 

@@ -20,6 +20,18 @@ UPSIDE_DOWN = "upside down; flip it so that the vitreous is at the top"
 def segment_any(
     image: Bytes, network: Network, scheme: LabelScheme, geometry: BandGeometry
 ) -> Segmentation:
+    """Every picture is seen with its brighter side to the right, so mirroring changes nothing."""
+    profile = image.sum(axis=0, dtype=np.int64)
+    if profile @ (2 * np.arange(len(profile)) + 1 - len(profile)) >= 0:
+        return at_best_scale(image, network, scheme, geometry)
+    found = at_best_scale(np.ascontiguousarray(image[:, ::-1]), network, scheme, geometry)
+    turned = ("mask", "boundaries", "column_confidence")
+    return replace(found, **{name: getattr(found, name)[..., ::-1].copy() for name in turned})
+
+
+def at_best_scale(
+    image: Bytes, network: Network, scheme: LabelScheme, geometry: BandGeometry
+) -> Segmentation:
     """Every picture is resized to one working size, so that its resolution changes nothing.
 
     Most scanners show about 2 mm of depth. Only where the retina then has an unusual thickness,

@@ -24,6 +24,7 @@ REFINE_ROWS = 4
 EDGE_ROWS = 4  # A label this near the band's edge may go on beyond it.
 PICTURE_MARGIN = 2
 THIN_ROWS = 8
+SECOND_LOOK = 0.8  # Under this confidence, a band's mirror image is consulted too.
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,9 @@ def segment_bscan(
         found = _decode(logits, image, frame, scheme)
         if not _cramped(found.mask[0], frame, height, geometry.pitch):
             break
+    if 0 < (found.confidence or 0) < SECOND_LOOK:
+        mirrored = network(np.ascontiguousarray(band[None, None, :, ::-1]))[0, :, ::-1]
+        found = _decode((logits + mirrored[:, :outputs]) / 2, image, frame, scheme)
     return found
 
 
@@ -142,7 +146,7 @@ def _decode(logits: Floats, image: Bytes, frame: Frame, scheme: LabelScheme) -> 
 
 
 def _softmax(logits: Floats) -> Floats:
-    logits -= logits.max(axis=0)
+    logits = np.asarray(logits - logits.max(axis=0))
     np.exp(np.maximum(logits, -30, out=logits), out=logits)  # Denormal numbers are slow.
     logits *= 1 / logits.sum(axis=0)
     return logits

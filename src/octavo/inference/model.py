@@ -42,7 +42,7 @@ class Model:
         config = files.config
         self.scheme = LabelScheme.from_json(config["scheme"])
         self._geometry: bands.BandGeometry | patches.PatchGeometry = (
-            bands.BandGeometry if config["recipe"] == "band" else patches.PatchGeometry
+            patches.PatchGeometry if config["recipe"].startswith("patch") else bands.BandGeometry
         )(**config["geometry"])
         sizes = config["rows"] or [0, math.inf]
         self._rows = (min(sizes) / SIZE_TOLERANCE, max(sizes) * SIZE_TOLERANCE)

@@ -11,7 +11,7 @@ from octavo.core.arrays import Array, Bytes, Floats
 from octavo.core.labels import LabelScheme
 from octavo.core.patches import ADJACENT, cut
 from octavo.core.segmentation import NO_RETINA, Segmentation
-from octavo.core.work import in_threads
+from octavo.core.work import in_threads, threads
 from octavo.inference.retina import locate
 from octavo.inference.search import ordered_paths
 
@@ -44,19 +44,20 @@ class Maps:
 
     def classify(self, columns: Array, rows: Array) -> tuple[Array, Array, Floats]:
         """Fill in these pixels. Gives the new ones, and their chance of being near a boundary."""
-        pixels = np.unique(np.ravel_multi_index((columns, rows), self.known.shape, mode="clip"))
-        columns, rows = np.divmod(pixels[~self.known.flat[pixels]], len(self.image))
+        pixels = np.ravel_multi_index((columns, rows), self.known.shape, mode="clip").ravel()
+        columns, rows = np.divmod(np.unique(pixels[~self.known.take(pixels)]), len(self.image))
         count, near = len(self.chance), np.empty(len(rows), np.float32)
+        batch = min(BATCH, len(rows) // threads() + 1)  # The search often asks for only a few.
 
         def run(start: int) -> None:
-            at = slice(start, start + BATCH)
+            at = slice(start, start + batch)
             chance = special.softmax(
                 self.classifier(cut(self.image, rows[at], columns[at])), axis=1
             )
             self.chance[:, columns[at], rows[at]] = chance[:, :count].T
             near[at] = chance[:, : 2 * count].sum(axis=1)
 
-        for _ in in_threads(run, range(0, len(rows), BATCH)):
+        for _ in in_threads(run, range(0, len(rows), batch)):
             pass
         self.known[columns, rows] = True
         return columns, rows, near
@@ -98,7 +99,7 @@ def coarse_to_fine(image: Bytes, classifier: Classifier, count: int, max_step: i
 
 def _between(chance: Floats, left: Array, right: Array, rise: Array) -> Floats:
     """The maps midway between pairs of columns, following a slope for each boundary and pair."""
-    rows, half = np.arange(chance.shape[2]), rise[..., None] // 2
+    rows, half = np.arange(chance.shape[2], dtype=np.int32), rise[..., None] // 2
     sides = (
         np.take_along_axis(chance[:, columns], (rows + shift).clip(0, rows[-1]), axis=2)
         for columns, shift in ((left, -half), (right, rise[..., None] - half))
@@ -108,10 +109,13 @@ def _between(chance: Floats, left: Array, right: Array, rise: Array) -> Floats:
 
 def _settle(maps: Maps, columns: Array, max_step: int) -> Array:
     """Search these columns until the paths, and the rows beside them, are classified."""
+    costs = -np.take(maps.chance, columns, axis=1)
     while True:
-        paths = ordered_paths(-maps.chance[:, columns], max_step)
-        if not len(maps.classify(columns[:, None], paths[..., None] + np.arange(-1, 2))[0]):
+        paths = ordered_paths(costs, max_step)
+        new, rows, _ = maps.classify(columns[:, None], paths[..., None] + np.arange(-1, 2))
+        if not len(new):
             return paths
+        costs[:, np.searchsorted(columns, new), rows] = -maps.chance[:, new, rows]
 
 
 def search(maps: Maps, max_step: int) -> tuple[Floats, Floats]:

@@ -114,6 +114,7 @@ def survey(
         scheme, scans = _decode(items, said, like)
         if said.patient_pattern or said.patients:
             scans = [replace(scan, patient=said.patient_of(scan.name)) for scan in scans]
+        scans = _with_states([replace(s, device=said.device_of(s.name)) for s in scans], said)
     except OctavoError as error:
         found.fatal.append(f"{folder}: {error}")
         return found
@@ -129,6 +130,19 @@ def survey(
             "make the pattern or the list of patients cover every scan"
         )
     return found
+
+
+def _with_states(scans: list[LabelledScan], said: Description) -> list[LabelledScan]:
+    """Mark the scans as diseased or normal, where the description lists the diseased."""
+    if said.diseased is None:
+        return scans
+    listed = {word.casefold() for word in said.diseased}
+    names = [{scan.name.casefold(), (scan.patient or "").casefold()} for scan in scans]
+    if unknown := listed.difference(*names):
+        raise OctavoError(
+            f"diseased lists {min(unknown)!r}, which is no scan or patient; correct it"
+        )
+    return [replace(s, diseased=bool(own & listed)) for s, own in zip(scans, names, strict=True)]
 
 
 def _read_all(listing: Listing, said: Description, found: Survey) -> list[Labelled]:

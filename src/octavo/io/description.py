@@ -1,6 +1,5 @@
 """dataset.toml: what a user says about a data set, which overrides what is inferred."""
 
-import difflib
 import re
 import tomllib
 from collections.abc import Iterable
@@ -13,6 +12,7 @@ import tomli_w
 from octavo.core.errors import OctavoError
 from octavo.core.labels import Label, Value, plain
 from octavo.core.scan import DataSet, Spacing
+from octavo.core.settings import nearest
 
 FILE_NAME = "dataset.toml"
 
@@ -32,24 +32,33 @@ class Description:
     bases: dict[str, tuple[str, ...]] = field(default_factory=dict)
     spacing: Spacing = field(default_factory=Spacing)
     device: str | None = None
+    device_pattern: str | None = None
+    diseased: tuple[str, ...] | None = None
+    """Scans or patients. All others are then normal."""
     unlabelled: str | None = None
     """The label of pixels that nobody has labelled."""
     resize_masks: bool = False
 
     def patient_of(self, name: str) -> str | None:
         """The listed patient of a scan, or else the pattern's first group or whole match."""
-        if name.casefold() in self.patients:
-            return self.patients[name.casefold()]
-        if not self.patient_pattern:
-            return None
-        try:
-            pattern = re.compile(self.patient_pattern)
-        except re.error as error:
-            raise OctavoError(f"patient pattern {self.patient_pattern!r}: {error}") from error
-        own = name if "/" in pattern.pattern else name.rpartition("/")[2]
-        match = pattern.search(own) or pattern.search(name)
-        found = match[min(pattern.groups, 1)] if match else None
-        return found.casefold() if found else None
+        return self.patients.get(name.casefold()) or _found(self.patient_pattern, name, "patient")
+
+    def device_of(self, name: str) -> str | None:
+        """What the pattern finds in a scan's name, or else the whole data set's device."""
+        return _found(self.device_pattern, name, "device") or self.device
+
+
+def _found(expression: str | None, name: str, what: str) -> str | None:
+    if not expression:
+        return None
+    try:
+        pattern = re.compile(expression)
+    except re.error as error:
+        raise OctavoError(f"{what} pattern {expression!r}: {error}") from error
+    own = name if "/" in pattern.pattern else name.rpartition("/")[2]
+    match = pattern.search(own) or pattern.search(name)
+    found = match[min(pattern.groups, 1)] if match else None
+    return found.casefold() if found else None
 
 
 def read_description(path: Path) -> Description:
@@ -67,15 +76,14 @@ def _known_keys(table: dict[str, Any], kind: type) -> dict[str, Any]:
     known = [entry.name for entry in fields(kind)]
     table = {key.casefold().replace("-", "_"): value for key, value in table.items()}
     for key in table.keys() - known:
-        nearest = difflib.get_close_matches(key, known, 1, 0)[0]
-        raise ValueError(f"unknown key {key!r} (the nearest is {nearest!r})")
+        raise ValueError(f"unknown key {key!r} (the nearest is {nearest(key, known)!r})")
     return table
 
 
 def _parse(key: str, value: Any) -> Any:
-    if key in ("layers", "regions", "interrupting", "boundaries"):
+    if key in ("layers", "regions", "interrupting", "boundaries", "diseased"):
         return _words(key, value)
-    if key in ("background", "patient_pattern", "device", "unlabelled"):
+    if key in ("background", "patient_pattern", "device", "device_pattern", "unlabelled"):
         return _word(value)
     if key == "resize_masks":
         if not isinstance(value, bool):

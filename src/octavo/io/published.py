@@ -77,7 +77,9 @@ def _retouch(folder: Path, files: Sequence[Path]) -> Listing | None:
         for path in files
         if path.name == "reference.mhd"
     ]
-    return Listing(pairs, _numbered({}, {"IRF": 1, "SRF": 2, "PED": 3})) if pairs else None
+    said = _numbered({}, {"IRF": 1, "SRF": 2, "PED": 3})
+    makers = "(?i)cirrus|spectralis|topcon"
+    return Listing(pairs, replace(said, device_pattern=makers)) if pairs else None
 
 
 def _aroi(folder: Path, files: Sequence[Path]) -> Listing | None:

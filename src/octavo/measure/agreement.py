@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from octavo.core.arrays import Array, Floats
+from octavo.core.scan import Spacing
 
 BLANK_ERROR = 20.0  # Pixels charged for a blank where the truth has a boundary.
 
@@ -39,21 +40,31 @@ class LabelScore:
     both: int
     hausdorff: float | None = None
     hausdorff95: float | None = None
+    hausdorff_um: float | None = None
+    hausdorff95_um: float | None = None
 
     @classmethod
-    def of(cls, found: Array, truth: Array, distances: bool = True) -> "LabelScore":
+    def of(
+        cls, found: Array, truth: Array, distances: bool = True, spacing: Spacing | None = None
+    ) -> "LabelScore":
         """Compare two boolean masks."""
         counts = [int(np.count_nonzero(area)) for area in (truth, found, truth & found)]
-        spread = hausdorff(found, truth) if distances and counts[0] and counts[1] else (None, None)
+        spread: tuple[float, ...] = ()
+        if distances and counts[0] and counts[1]:
+            spread = hausdorff(found, truth)
+            if spacing and spacing.axial_um and spacing.lateral_um:
+                spread += hausdorff(found, truth, (spacing.axial_um, spacing.lateral_um))
         return cls(counts[0], counts[1], counts[2], *spread)
 
 
-def hausdorff(first: Array, second: Array) -> tuple[float, float]:
-    """The largest distance in pixels from one outline to the other, and the 95th percentile.
+def hausdorff(
+    first: Array, second: Array, pixel: tuple[float, float] = (1, 1)
+) -> tuple[float, float]:
+    """The largest distance from one outline to the other, and the 95th percentile.
 
-    Each is taken in both directions, and the larger counts.
+    Each is taken in both directions, and the larger counts. `pixel` is its height and width.
     """
-    ours, theirs = _outline(first), _outline(second)
+    ours, theirs = _outline(first) * pixel, _outline(second) * pixel
     ways = KDTree(theirs).query(ours)[0], KDTree(ours).query(theirs)[0]
     return float(max(map(np.max, ways))), float(max(np.quantile(way, 0.95) for way in ways))
 
@@ -103,6 +114,8 @@ def _area_summary(scores: list[LabelScore]) -> dict[str, float | None]:
         ),
         "hausdorff": _mean(s.hausdorff for s in scores),
         "hausdorff95": _mean(s.hausdorff95 for s in scores),
+        "hausdorff_um": _mean(s.hausdorff_um for s in scores),
+        "hausdorff95_um": _mean(s.hausdorff95_um for s in scores),
         "missed": sum(bool(s.truth) and not s.found for s in scores),
         "spurious": sum(bool(s.found) and not s.truth for s in scores),
     }

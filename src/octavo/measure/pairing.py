@@ -10,7 +10,7 @@ from octavo.core.arrays import Bytes, Floats
 from octavo.core.errors import OctavoError
 from octavo.core.labels import IGNORE, LabelScheme
 from octavo.core.names import standard
-from octavo.core.scan import LabelledScan
+from octavo.core.scan import LabelledScan, Spacing
 from octavo.measure.agreement import BoundaryScore, LabelScore, ScanScore
 
 
@@ -62,7 +62,12 @@ class Pairing:
         return cls(truth, dict(sorted(labels.items())), dict(sorted(lines.items())))
 
     def score(
-        self, mask: Bytes, lines: Floats, truth: LabelledScan, distances: bool = True
+        self,
+        mask: Bytes,
+        lines: Floats,
+        truth: LabelledScan,
+        distances: bool = True,
+        spacing: Spacing | None = None,
     ) -> ScanScore:
         """Compare one B-scan's mask and boundaries with its labels, where it has any."""
         true_lines = truth.lines
@@ -74,7 +79,7 @@ class Pairing:
             for i in indices[1:]:
                 found |= mask == i
             name = self.truth.labels[j].name
-            areas[name] = LabelScore.of(found & labelled, truth.mask == j, distances)
+            areas[name] = LabelScore.of(found & labelled, truth.mask == j, distances, spacing)
         names = self.truth.boundaries
         return ScanScore(
             {

@@ -6,19 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-
-def _convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False),
-        nn.BatchNorm2d(outputs),
-        nn.ReLU(inplace=True),
-    )
+from octavo.networks.unet import convolution
 
 
 class _Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.body = _convolution(width, width)
+        self.body = convolution(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
         change: Tensor = self.body(x)
@@ -49,14 +43,14 @@ class BandNet(nn.Module):
                 nn.BatchNorm2d(widths[0]),
                 nn.ReLU(inplace=True),
             ),
-            *(_convolution(narrow, wide, stride=2) for narrow, wide in pairwise(widths)),
+            *(convolution(narrow, wide, stride=2) for narrow, wide in pairwise(widths)),
         ]
         self.down = nn.ModuleList(
             nn.Sequential(entry, *(_Residual(width) for _ in range(depth)))
             for entry, width, depth in zip(entries, widths, depths, strict=True)
         )
-        self.narrow = nn.ModuleList(_convolution(b, a, size=1) for a, b in pairwise(widths))
-        self.up = nn.ModuleList(_convolution(width, width) for width in widths[:-1])
+        self.narrow = nn.ModuleList(convolution(b, a, size=1) for a, b in pairwise(widths))
+        self.up = nn.ModuleList(convolution(width, width) for width in widths[:-1])
         self.head = nn.Conv2d(widths[0], outputs * stem[0] * stem[1] // pitch, 1)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import safetensors.torch
 import torch
 
-from octavo import synthesis
 from octavo.core.arrays import Bytes, Floats
 from octavo.core.labels import LabelScheme
 from octavo.core.scan import DataSet, LabelledScan
@@ -15,16 +15,20 @@ from octavo.core.segmentation import Segmentation
 from octavo.core.work import in_threads
 from octavo.engine.checkpoint import Part
 from octavo.engine.loop import Run, fit, seeded
-from octavo.engine.losses import segmentation_loss
+from octavo.engine.losses import lesion_loss, segmentation_loss
 from octavo.engine.optimise import Muon, descend, mixed_precision, schedule
 from octavo.inference.bands import BandGeometry, head_sizes, segment_bscan
 from octavo.inference.retina import locate
 from octavo.io.datasets import label_presence
 from octavo.io.models import BUILTIN, read_model
 from octavo.networks.bandnet import BandNet
+from octavo.networks.unet import BandUNet
 from octavo.recipes.crops import POOL, REUSE, Crops, label_reach
+from octavo.recipes.generators import GENERATOR_SHARE, fitted
 from octavo.recipes.plan import Plan, Trained
 from octavo.recipes.validation import Split, validate
+from octavo.simulate import SCHEME
+from octavo.synthesis.kinship import Kinship, kinship
 
 Segment = Callable[[Bytes], Segmentation]
 
@@ -46,6 +50,7 @@ class BandSettings:
     loss_stride: int = 3
     """The loss looks at every this many columns of cells."""
     region_weight: float = 1.0
+    network: str = "band"
 
     @property
     def block(self) -> tuple[int, int]:
@@ -54,8 +59,17 @@ class BandSettings:
         return self.stem[0] * shrink, self.stem[1] * shrink
 
     @classmethod
-    def of(cls, data: DataSet, pretrained: bool) -> "BandSettings":
+    def of(cls, data: DataSet, plan: Plan) -> "BandSettings":
         """The settings that suit a data set."""
+        settings = cls._of_band(data, plan.pretrained)
+        if plan.recipe == "band":
+            return settings
+        unet = plan.settings.unet
+        shape = replace(settings, network=plan.recipe, widths=unet.widths, stem=(1, 1), pitch=1)
+        return replace(shape, batch=unet.batch, crop=unet.crop or 2**16, adam_lr=unet.lr, fall=1)
+
+    @classmethod
+    def _of_band(cls, data: DataSet, pretrained: bool) -> "BandSettings":
         settings, scheme = cls(fall=1.5), data.scheme
         if pretrained:  # The fewer the scans, the more of what it knows must be kept.
             settings = replace(settings, lr=min(0.0012 * len(data.scans) ** 0.3, 0.004))
@@ -107,24 +121,28 @@ class BandTask:
     ) -> None:
         self.scheme, self.geometry, self.settings = scheme, geometry, settings
         self.batch, self.validate = batch, validate
+        outputs, widths = sum(head_sizes(self.scheme)), settings.widths
         with seeded(seed):
-            outputs = sum(head_sizes(self.scheme))
-            self.network = BandNet(
-                outputs, settings.widths, settings.depths, settings.stem, settings.pitch
+            self.network = (
+                BandNet(outputs, widths, settings.depths, settings.stem, settings.pitch)
+                if settings.network == "band"
+                else BandUNet(outputs, widths, dense=settings.network == "dense-unet")
             )
         self.norms = [m for m in self.network.modules() if isinstance(m, torch.nn.BatchNorm2d)]
         weights = list(self.network.parameters())
-        hidden = [w for w in weights[1:-2] if w.ndim == 4]
+        # The U-Nets are the paper's, and so is their optimiser.
+        hidden = [w for w in weights[1:-2] if w.ndim == 4 and settings.network == "band"]
         others = [w for w in weights if not any(w is kernel for kernel in hidden)]
-        self.optimisers = (
-            Muon(hidden, settings.lr, settings.weight_decay),
-            torch.optim.AdamW(others, settings.adam_lr, (0.9, 0.99), weight_decay=0, fused=True),
-        )
+        self.optimisers: dict[str, torch.optim.Optimizer] = {
+            "adam": torch.optim.Adam(others, settings.adam_lr, (0.9, 0.99), fused=True)
+        }
+        if hidden:
+            self.optimisers["muon"] = Muon(hidden, settings.lr, settings.weight_decay)
 
     @property
     def parts(self) -> Mapping[str, Part]:
         """The network and its optimisers."""
-        return {"network": self.network, "muon": self.optimisers[0], "adam": self.optimisers[1]}
+        return {"network": self.network, **self.optimisers}
 
     def step(self, index: int, share: float) -> Mapping[str, float]:
         """One update on a batch of crops."""
@@ -142,8 +160,10 @@ class BandTask:
         if self.scheme.layers:
             loss = loss * self.settings.region_weight
             loss = loss + segmentation_loss(stack, classes[:, 0], slice(1, -1))
-        schedule(self.optimisers, index, share, self.settings.fall)
-        descend(loss, self.optimisers)
+        else:
+            loss = loss + lesion_loss(cover, classes[:, 1])
+        schedule(self.optimisers.values(), index, share, self.settings.fall)
+        descend(loss, [*self.optimisers.values()])
         return {"loss": loss.item()}
 
     @torch.inference_mode()
@@ -158,28 +178,51 @@ class BandTask:
         )
 
 
-def start_from_builtin(network: BandNet) -> None:
-    """Take every weight but the head's, which depends on the labels."""
+def start_from_builtin(network: BandNet, data: DataSet) -> None:
+    """Take every weight, and those of the head for labels that the built-in model knows."""
     weights = safetensors.torch.load(read_model(BUILTIN).weights)
     stem, own = "down.0.0.0.weight", network.state_dict()
     # A stem that is twice as wide sees the same picture at half the width.
     wider = own[stem].shape[3] // weights[stem].shape[3]
     weights[stem] = weights[stem].float().repeat_interleave(wider, dim=3) / wider
-    network.load_state_dict(weights | {k: v for k, v in own.items() if k.startswith("head.")})
+    kin = kinship(data)
+    for name in ("head.weight", "head.bias"):
+        theirs = torch.unflatten(weights[name].float(), 0, (sum(head_sizes(SCHEME)), -1))
+        weights[name] = own[name].clone()
+        ours = torch.unflatten(weights[name], 0, (sum(head_sizes(data.scheme)), -1))
+        for place, members in enumerate(_kindred_classes(kin, data.scheme) if kin else ()):
+            if members:
+                ours[place] = theirs[members].mean(dim=0)
+    network.load_state_dict(weights)
+
+
+def _kindred_classes(kin: Kinship, scheme: LabelScheme) -> list[list[int]]:
+    """For each class of a network's head, those of the built-in head that make it up."""
+    stack, cover = head_sizes(SCHEME)
+    edges = [0, *(kin.places + 1).tolist(), stack] if scheme.layers else []
+    classes = [list(range(top, bottom)) or [top] for top, bottom in pairwise(edges)]
+    classes.append([stack])
+    absent = [stack + cover - 1]
+    for index, region in enumerate(scheme.regions, len(scheme.layers) + 1):
+        fluids = (stack + 1 + np.flatnonzero(kin.fluids == index)).tolist()
+        classes.append(absent if region.interrupts else fluids)
+    return classes + [absent] * bool(scheme.layers)
 
 
 def train(split: Split, plan: Plan, run: Run, settings: BandSettings | None = None) -> Trained:
     """The last weights are kept: validation reports, and chooses nothing."""
     scheme = split.training.scheme
-    settings = settings or BandSettings.of(split.everything, plan.pretrained)
+    settings = settings or BandSettings.of(split.everything, plan)
     geometry, height = fit_geometry(split.training, settings)
     width = int(np.median([scan.image.shape[1] for scan in split.training.scans]))
     crop = max(min(settings.crop, width) // settings.block[1], 1) * settings.block[1]
     shape = (settings.batch, height, crop)
     steps = max(POOL * REUSE * width // (crop * settings.batch), 1)
 
+    generator = fitted(split, plan, run.part("Fitting", 0, GENERATOR_SHARE))
+
     def crops_of(data: DataSet) -> Crops:
-        synthesiser, chances = synthesis.named(plan.synthesis)(data), base_chances(data)
+        synthesiser, chances = generator.on(data), base_chances(data)
 
         def draw(rng: np.random.Generator) -> LabelledScan:
             return synthesiser.sample(rng.choice(len(chances), p=chances), rng)
@@ -195,8 +238,8 @@ def train(split: Split, plan: Plan, run: Run, settings: BandSettings | None = No
         lambda segment, share: validate(segment, split, share),
         plan.seed,
     )
-    if plan.pretrained:
-        start_from_builtin(task.network)
+    if plan.pretrained and isinstance(task.network, BandNet):
+        start_from_builtin(task.network, split.training)
     end = fit(task, run)
     scores = next((point for point in reversed(end.history) if "dice" in point), None)
     example = (1, 1, *geometry.block)

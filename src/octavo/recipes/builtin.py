@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 
 import numpy as np
+import safetensors.torch
 
 from octavo.core.arrays import Bytes, Floats
 from octavo.core.scan import LabelledScan
 from octavo.engine.loop import Run, fit
-from octavo.inference.any_scan import segment_any
+from octavo.inference.any_scan import at_best_scale
 from octavo.inference.bands import BandGeometry
 from octavo.recipes.band import BandSettings, BandTask
 from octavo.recipes.crops import Crops
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 
 SETTINGS = BandSettings(lr=0.012, weight_decay=0.03, region_weight=0.7)
 GEOMETRY = BandGeometry(SETTINGS.pitch, SETTINGS.block, 20, 48, working_rows=620)
-SHAPES = ((6, 192, 320), (4, 320, 256))  # Crops, rows and columns; taller ones hold an oedema.
+SHAPES = ((6, 192, 320), (4, 384, 192))  # Crops, rows and columns; taller ones hold an oedema.
 ASTRAY = (0.1, 0.3)  # For each shape; see `Crops`.
 SIMULATED_SHARE = 0.85  # Of the run.
 ILL, STRAYS, INVERTED, REAL = 0.62, 0.02, 0.025, 0.35  # Shares of the scans.
@@ -33,7 +34,7 @@ VALIDATION_SCANS = 32
 
 def simulated(rng: np.random.Generator) -> LabelledScan:
     """An eye in any state, on any scanner, as inference would resize it."""
-    pattern = rng.choice(["macula", "disc", "circle"], p=[0.72, 0.21, 0.07])
+    pattern = rng.choice(["macula", "disc", "circle"], p=[0.64, 0.3, 0.06])
     axial = between(rng, 2.3, 5.3)
     lateral = between(rng, *((9, 24) if pattern == "disc" else (6, 16)))
     rows, columns = int(rng.uniform(1250, 1900) / axial), 768 if pattern == "circle" else 448
@@ -72,16 +73,18 @@ def _task(
     )
 
 
-def train(unlabelled: Sequence[Bytes], run: Run) -> Trained:
-    """No label of a real scan is used, nor a diagnosis."""
+def train(unlabelled: Sequence[Bytes], run: Run, weights: bytes | None = None) -> Trained:
+    """No label of a real scan is used, nor a diagnosis. `weights` are an earlier round's."""
     first = run.part("Simulation", 0, SIMULATED_SHARE if unlabelled else 1)
     task = _task(_lesson, SETTINGS, 2 * run.seed)
+    if weights:
+        task.network.load_state_dict(safetensors.torch.load(weights))
     end = fit(task, first)
     if unlabelled:
         teacher = task
         real = pseudo_label(
             unlabelled,
-            lambda image: segment_any(image, teacher.run, SCHEME, GEOMETRY),
+            lambda image: at_best_scale(image, teacher.run, SCHEME, GEOMETRY),
             run.progress,
         )
         log.info("%d of %d unlabelled scans got pseudo-labels.", len(real), len(unlabelled))

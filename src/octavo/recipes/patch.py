@@ -7,7 +7,6 @@ from dataclasses import asdict, replace
 import numpy as np
 from torch import nn
 
-from octavo import synthesis
 from octavo.core.arrays import Bytes
 from octavo.core.errors import OctavoError
 from octavo.core.patches import SIZE, PatchSet, class_names
@@ -24,10 +23,14 @@ from octavo.recipes.classifier import (
     build_classifier,
     from_patches,
 )
+from octavo.recipes.generators import fitted
 from octavo.recipes.plan import Plan, Trained
 from octavo.recipes.validation import Split
+from octavo.synthesis.base import Synthesiser
+from octavo.synthesis.learned.settings import LEARNED
 from octavo.synthesis.patches.fitting import fit_gan
 from octavo.synthesis.patches.gan import GanTask
+from octavo.synthesis.patches.generator import PatchGenerator
 from octavo.synthesis.patches.settings import METHODS
 
 log = logging.getLogger(__name__)
@@ -50,29 +53,34 @@ def train(split: Split, plan: Plan, run: Run) -> Trained:
     real = {data: patches_of(data) for data in {split.at(0), split.at(1)}}
     source = "real" if plan.synthesis == "none" else settings.classifier.source
     with_gan = plan.synthesis in METHODS and source != "real"
+    learns = plan.synthesis in (*METHODS, *LEARNED) and source != "real" and not plan.generator
     stages = run.stages(
-        ["Pretraining"] * bool(plan.unlabelled) + ["Fitting the GAN"] * with_gan + ["Training"]
+        ["Pretraining"] * plan.semi_supervised + ["Fitting the GAN"] * learns + ["Training"]
     )
     if settings.gan.steps:
         stages[:-1] = [replace(stage, steps=settings.gan.steps) for stage in stages[:-1]]
     network = build_classifier(plan.recipe, len(names), settings.classifier, plan.seed)
-    if plan.unlabelled:
+    if plan.semi_supervised:
         held_out = {scan.digest() for scan in split.validation}
         plan = replace(plan, unlabelled=[x for x in plan.unlabelled if digest(x) not in held_out])
         network.trunk.load_state_dict(pretrain(real[split.training], plan, stages[0]).state_dict())
 
     sources: dict[DataSet, list[Source]] = {data: [] for data in real}
     if with_gan:
-        task = GanTask(plan.synthesis, real[split.training], names, settings.gan, plan.seed)
-        generator = fit_gan(task, stages[-2], run.sheets())
-        generated = Generated(generator, len(task.patches), plan.seed)
+        generator = plan.generator
+        if not isinstance(generator, PatchGenerator):
+            task = GanTask(plan.synthesis, real[split.training], names, settings.gan, plan.seed)
+            generator = fit_gan(task, stages[-2], run.sheets())
+        generated = Generated(generator, len(real[split.training]), plan.seed)
+    elif source != "real":
+        synthesiser = fitted(split, plan, stages[-1 - learns])
     for data, patches in real.items():
         if source != "synthetic":
             sources[data].append(from_patches(patches, settings.classifier.mirror))
         if with_gan:
             sources[data].append(generated)
         elif source != "real":
-            made = patches_of(_synthesised(data, plan))
+            made = patches_of(_synthesised(synthesiser.on(data), data, plan))
             sources[data].append(from_patches(made, settings.classifier.mirror))
 
     aside = _validation_patches(split, plan)
@@ -99,8 +107,7 @@ def train(split: Split, plan: Plan, run: Run) -> Trained:
     )
 
 
-def _synthesised(data: DataSet, plan: Plan) -> DataSet:
-    synthesiser = synthesis.named(plan.synthesis)(data)
+def _synthesised(synthesiser: Synthesiser, data: DataSet, plan: Plan) -> DataSet:
     bases = np.random.default_rng(plan.seed).permutation(max(SYNTHETIC_SCANS, len(data.scans)))
     scans = in_threads(
         lambda i: synthesiser.sample(i % len(data.scans), np.random.default_rng([plan.seed, i])),

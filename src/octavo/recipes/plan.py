@@ -13,10 +13,10 @@ from octavo.core.labels import LabelScheme
 from octavo.engine.checkpoint import Position
 from octavo.inference.bands import BandGeometry
 from octavo.inference.patches import PatchGeometry
-from octavo.recipes.settings import PATCH_RECIPES, Settings
+from octavo.recipes.settings import PATCH_RECIPES, RECIPES, Settings
+from octavo.synthesis.learned.generator import ScanGenerator
+from octavo.synthesis.patches.generator import PatchGenerator
 from octavo.synthesis.patches.settings import METHODS
-
-RECIPES = ("band", *PATCH_RECIPES)
 
 
 @dataclass(frozen=True)
@@ -30,24 +30,30 @@ class Plan:
     unlabelled: Sequence[Bytes] = field(default=(), repr=False)
     pretrained: bool = False
     """Whether the network starts from the built-in model's."""
+    generator: ScanGenerator | PatchGenerator | None = field(default=None, repr=False)
+    """One that is already fitted, as studies share them."""
 
     def __post_init__(self) -> None:
         if self.recipe not in RECIPES:
             raise OctavoError(f"no recipe {self.recipe!r}; choose among {', '.join(RECIPES)}")
-        if self.synthesis not in METHODS:
-            synthesis.named(self.synthesis)
-        if self.recipe == "band" and (self.synthesis in METHODS or self.settings != Settings()):
+        synthesis.known(self.synthesis)
+        if self.recipe not in PATCH_RECIPES and self.synthesis in METHODS:
             raise OctavoError(
-                "patch GANs, presets and settings serve the patch recipes alone; "
-                f"choose a --recipe among {', '.join(PATCH_RECIPES)}"
+                f"patch GANs serve the patch recipes alone; choose among {', '.join(PATCH_RECIPES)}"
             )
+        self.settings.require_use(self.recipe, self.synthesis)
         if self.synthesis == "none" and self.settings.classifier.source == "synthetic":
             raise OctavoError("synthetic patches need a --synthesis other than none")
-        if self.unlabelled and not self.recipe.startswith("patch-residual"):
+        if self.unlabelled and not (self.semi_supervised or self.synthesis == "registration"):
             raise OctavoError(
                 f"the {self.recipe} recipe can't learn from unlabelled scans; leave them out, "
-                "or choose patch-residual or patch-residual-dropout"
+                "or choose patch-residual, patch-residual-dropout or --synthesis registration"
             )
+
+    @property
+    def semi_supervised(self) -> bool:
+        """Whether the recipe itself learns from unlabelled scans."""
+        return bool(self.unlabelled) and self.recipe.startswith("patch-residual")
 
 
 @dataclass(frozen=True)

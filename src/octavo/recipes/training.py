@@ -17,6 +17,7 @@ from octavo.inference.retina import locate
 from octavo.io.models import ModelFiles
 from octavo.recipes import band, builtin, patch, validation
 from octavo.recipes.plan import Plan, Trained
+from octavo.recipes.settings import PATCH_RECIPES
 
 log = logging.getLogger(__name__)
 
@@ -25,15 +26,21 @@ FEW_STEPS = 150
 
 def train(data: DataSet, plan: Plan, run: Run) -> ModelFiles:
     """Set scans aside, and train one model."""
-    if plan.recipe != "band":
-        plan.settings.patches.chosen(data.scheme)
-    _require_retinas(data)
     split = validation.split(data, plan.seed)
     log.info(split.describe())
-    trained = (band.train if plan.recipe == "band" else patch.train)(split, plan, run)
+    return package(train_on(split, plan, run), split, plan)
+
+
+def train_on(split: validation.Split, plan: Plan, run: Run) -> Trained:
+    """One network, by the plan's recipe."""
+    of_patches = plan.recipe in PATCH_RECIPES
+    if of_patches:
+        plan.settings.patches.chosen(split.everything.scheme)
+    _require_retinas(split.everything)
+    trained = (patch.train if of_patches else band.train)(split, plan, run)
     if (steps := trained.end.step) < FEW_STEPS:
         log.warning("Only %d training steps: too few for a usable model. Train longer.", steps)
-    return package(trained, split, plan)
+    return trained
 
 
 def _require_retinas(data: DataSet) -> None:
@@ -67,11 +74,13 @@ def package(trained: Trained, split: validation.Split, plan: Plan) -> ModelFiles
     return _files(trained, plan.recipe, sorted({len(scan.image) for scan in data.scans}), record)
 
 
-def pretrain(unlabelled: Sequence[Bytes], run: Run) -> ModelFiles:
-    """Train a model like the built-in one."""
-    trained = builtin.train(unlabelled, run)
+def pretrain(unlabelled: Sequence[Bytes], run: Run, earlier: ModelFiles | None) -> ModelFiles:
+    """Train a model like the built-in one, afresh or on from an earlier round's."""
+    trained = builtin.train(unlabelled, run, earlier.weights if earlier else None)
+    before = earlier.config["training"] if earlier else {}
     record = {
         "seed": run.seed,
+        "earlier_steps": before.get("earlier_steps", 0) + before.get("steps", 0),
         "unlabelled_scans": len(unlabelled),
         "validation": {"method": "On simulated scans.", "scores": trained.validation},
     }

@@ -19,7 +19,15 @@ from octavo.simulate.pathology import DISEASES
 from octavo.simulate.scheme import CLEAR, SCHEME
 from octavo.simulate.section import Point, Section
 
-__all__ = ["DISEASES", "SCHEME", "Protocol", "draw_diseases", "known_diseases", "simulate_eye"]
+__all__ = [
+    "DISEASES",
+    "LIMITS",
+    "SCHEME",
+    "Protocol",
+    "draw_diseases",
+    "known_diseases",
+    "simulate_eye",
+]
 
 CIRCLE_UM = 3500  # The diameter of a circle scan.
 LIMITS = {

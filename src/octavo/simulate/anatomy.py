@@ -18,10 +18,11 @@ NEURAL = ("sheen", "RNFL", *INNER, "Henle", "ONL", *RECEPTORS)
 def grow_eye(eye: Section) -> None:
     """Fill an empty section with healthy tissue."""
     # The eye's wall is at its steepest and thinnest around the disc.
-    myopia = eye.rng.random() ** (1.6 if eye.focus[0] > DISC[0] / 2 else 3)
+    myopia = eye.rng.random() ** (1.1 if eye.focus[0] > DISC[0] / 2 else 3)
     _layers(eye, myopia)
     _levels(eye)
     _curvature(eye, myopia)
+    _sclera(eye, myopia)
     _vessels(eye)
     _disc(eye, myopia)
 
@@ -36,16 +37,13 @@ def _layers(eye: Section, myopia: float) -> None:
     kept = rng.uniform(0, 0.35) * (rng.random() < 0.3)  # Some foveas are shallow.
     pit = 1 - (1 - kept) * ring(0, rng.uniform(380, 620)) ** rng.uniform(0.7, 1.3)
     outer_pit = 1 - (0.93 - kept) * ring(0, rng.uniform(260, 460))
-    fibres = rng.uniform(0.35, 0.8) if rng.random() < 0.15 else log_uniform(rng, 1.3)
+    fibres = rng.uniform(0.35, 0.8) if rng.random() < 0.12 else log_uniform(rng, 1.3)
     d = eye.distance(DISC).clip(900)
     arcuate = (((eye.y - DISC[1]) / d) ** 2) ** rng.uniform(1, 2.5) - 0.4
-    t["RNFL"] += (
-        fibres
-        * 92
-        * (1750 / d) ** 0.95
-        * (1 + rng.uniform(0.7, 1.2) * arcuate)
-        * (1 - ring(0, 1300))
-    )
+    # The layer thins fastest towards the fovea, which no fibre from farther out crosses.
+    falloff = 0.95 - rng.uniform(0, 0.6) * step(r, 1500, 4000) * (d > 1750)
+    spread = (1750 / d) ** falloff * (1 + rng.uniform(0.6, 1.2) * arcuate)
+    t["RNFL"] += fibres * 94 * spread * (1 - ring(0, 1300))
     bundles = (0.3 * rng.random() * eye.noise(3500) + 0.12) * step(d, 4500, 2500)
     t["RNFL"] *= np.exp(0.06 * eye.noise(400) + bundles)
     t["sheen"] += rng.uniform(5, 9)
@@ -70,7 +68,8 @@ def _layers(eye: Section, myopia: float) -> None:
 
     for name in NEURAL[1:] + PIGMENT:
         t[name] *= np.exp(rng.normal(0, 0.1) + 0.045 * eye.noise(2000))
-    eye.scale(NEURAL[:8], log_uniform(rng, 1.1) * (1 - 0.22 * myopia))
+    eye.scale(NEURAL[:8], log_uniform(rng, 1.1))
+    eye.scale(NEURAL[2:8], 1 - 0.3 * myopia * (0.5 + 0.5 * step(r, 1000, 4000)))
     # Capillaries make the OPL's edges ragged, and a slanted beam lights up Henle's fibres.
     for upper, lower, size in (("INL", "OPL", 0.09), ("OPL", "Henle", 0.12), ("IPL", "INL", 0.04)):
         shift = size * rng.random() * eye.noise(220) * np.minimum(t[upper], t[lower])
@@ -90,7 +89,7 @@ def _levels(eye: Section) -> None:
     level["sheen"] = level["RNFL"] + rng.uniform(-0.08, 0.08) + 0.04 * eye.noise(500)
     # Fibres and their surface mirror the beam: they dim where they slant, and glint where not.
     slant = rng.uniform(-0.5, 0.7) + 0.3 * eye.noise(2500)
-    eye.blend(["RNFL", "sheen"], level["IPL"], slant.clip(0, 0.75))
+    eye.blend(["RNFL", "sheen"], level["IPL"], slant.clip(0, 0.85))
     level["sheen"] += rng.uniform(0, 0.2) * step(eye.noise(1500), 0.3, 1.2)
     eye.blend(["sheen"], 0.45, rng.random() * step(eye.distance((0, 0)), 700, 200))
     eye.blend(["GCL"], level["IPL"], rng.uniform(-0.3, 1.1))
@@ -114,9 +113,16 @@ def _curvature(eye: Section, myopia: float) -> None:
     rng, x, y = eye.rng, eye.x - eye.focus[0], eye.y - eye.focus[1]
     tilt = rng.normal(0, 0.03 + 0.15 * myopia, 2)
     eye.floor += tilt[0] * x + tilt[1] * y
-    eye.floor -= (rng.uniform(-0.4, 1.4) + 4 * myopia * rng.random()) * 1e-5 * (x**2 + y**2)
+    eye.floor -= (rng.uniform(-0.4, 1.4) + 5.5 * myopia * rng.random()) * 1e-5 * (x**2 + y**2)
     eye.floor += (7 + 45 * myopia) * rng.random() * eye.noise(3500) + 0.8 * eye.noise(400)
     eye.floor += 400 * myopia * rng.random() * np.exp(-eye.distance(DISC) / 1500)
+
+
+def _sclera(eye: Section, myopia: float) -> None:
+    """Through a thin choroid the sclera shines, and a long eye's is seen to its far side."""
+    rng = eye.rng
+    eye.sclera += myopia * rng.uniform(0, 0.45) * step(eye.thickness["choroid"], 220, 40)
+    eye.wall += between(rng, 450, 1100) * (1 - 0.75 * myopia) * np.exp(0.2 * eye.noise(4000))
 
 
 def _vessels(eye: Section) -> None:

@@ -45,6 +45,8 @@ def _swell(eye: Section, centre: Point, radius: float, peak: float, inner: float
     eye.level["ONL"] += eye.rng.uniform(-0.1, 0.17) * severity
     _fade_receptors(eye, eye.rng.uniform(0, 1.4) * severity)
     eye.window -= eye.rng.uniform(0, 0.2) * severity
+    if eye.rng.random() < peak / 900:  # Little light gets through a massive oedema.
+        eye.opacity += eye.rng.uniform(0.4, 0.9) * step(here * peak, -30, 0.4 * peak + 60)
     # Walls and exudates cast narrow shadows through the outer retina.
     streaks = eye.rng.uniform(0, 0.06) * severity * eye.noise(between(eye.rng, 60, 220))
     for name in ("Henle", "ONL", *RECEPTORS, *PIGMENT):
@@ -79,8 +81,8 @@ def _scatter(
 def oedema(eye: Section) -> None:
     """Intraretinal fluid, from a few small cysts to one that fills the fovea."""
     rng = eye.rng
-    centre, peak = eye.site(rng.choice([150, 1100])), 25 + 620 * rng.random() ** 1.7
-    radius = between(rng, 350 + 2.2 * peak, 2800)
+    centre, peak = eye.site(rng.choice([150, 1100])), 25 + 750 * rng.random() ** 1.9
+    radius = between(rng, 350 + 2.2 * peak, 2800 + 3 * peak)
     inner = rng.uniform(0.15, 0.85)
     outline = _swell(eye, centre, radius, peak, inner)
     outer = rng.random() < (0.75 if peak > 60 else 0.3)

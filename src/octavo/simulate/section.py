@@ -68,6 +68,12 @@ class Section:
         """From 0 outside the opening of Bruch's membrane to 1 within it."""
         self.window = zeros()
         """The gain in level under Bruch's membrane, where more light gets through."""
+        self.sclera = zeros()
+        """The gain in level of the sclera."""
+        self.wall = zeros()
+        """Its thickness. Orbital fat lies behind it."""
+        self.opacity = zeros()
+        """From 0 to 1: the share of the signal that is lost on the way through the retina."""
         self.disorder = zeros()
         """From 0 to 1: how far disease has blurred and mottled the layers."""
         self.foci = zeros()

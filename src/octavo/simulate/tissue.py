@@ -67,6 +67,10 @@ def build(
 
     choroid = slice(int(floor), int(edges[-1].max()) + 2)
     _hollow_choroid(level[choroid], rows[choroid], edges, eye.rng, spacing, rng)
+    behind = slice(int(floor), None)
+    orbit = step((rows[behind] - edges[-1]) * axial - eye.wall.astype(np.float32), -30, 30)
+    fat = eye.rng.uniform(0, 0.1) * coarse[behind] - eye.rng.uniform(0.08, 0.4)
+    level[behind] += orbit * fat * (1 - eye.disc.astype(np.float32))
     retina = slice(0, int(floor) + 1)
     fluid = np.zeros(shape, np.uint8)
     fluid[retina][band[retina] == PLACE["SRF"] + 1] = INDEX["SRF"]
@@ -89,6 +93,11 @@ def build(
         shade = np.cumsum(shade, axis=0).clip(-0.12, 0.5)
         level[retina] -= shade * (fluid[retina] == 0)
         level[retina.stop :] -= shade[-1]
+    if eye.opacity.any():
+        deep = step((rows - edges[0]) * axial, eye.rng.uniform(60, 180), eye.rng.uniform(260, 520))
+        lost = eye.opacity.clip(0, 0.9).astype(np.float32) * deep
+        level -= lost * (level - 0.05).clip(0)
+        fluid[(lost > 0.65) & (fluid == INDEX["IRF"])] = 0  # Nobody could see such a cyst.
     _add_vessels(eye, level, rows, edges, axial)
 
     lines = edges[_TOPS]
@@ -107,7 +116,7 @@ def _lay_bands(
     inner = np.mean([eye.level[name] for name in ("GCL", "IPL", "INL", "OPL")], axis=0)
     eye.blend(("GCL", "IPL", "INL", "OPL"), inner, 0.7 * eye.disorder.clip(0, 1))
     deepest = eye.level["choroid"] - fade * eye.thickness["choroid"] / 1000
-    sclera = deepest + rng.uniform(-0.1, 0.14)
+    sclera = deepest + rng.uniform(-0.1, 0.14) + eye.sclera
     sclera += eye.disc * (eye.level["RNFL"] - sclera - rng.uniform(0, 0.15))
     levels = np.array([0 * eye.x + CLEAR, *eye.level.values(), sclera], np.float32)
     levels[PLACE["BM"] + 1 :] += eye.window

@@ -1,1 +1,1 @@
-"""Experiments on trained generators and classifiers."""
+"""Experiments: grids of runs and their tables, and the analysis of trained generators."""

@@ -105,7 +105,9 @@ def compare(
         "nearest.png": encode([patch_sheet(pairs, names, 8)]),
         "losses.png": plots.png(plots.curves(curves, "Step", "Training loss")),
         "confusion.png": plots.png(
-            plots.confusion_difference(confusions["combined"] - confusions["real"], names)
+            plots.confusion_difference(
+                confusions["combined"] - confusions["real"], names, "Combined minus real"
+            )
         ),
     }
     if umap:

@@ -1,24 +1,30 @@
 """Making new labelled scans from a few real ones."""
 
+from collections.abc import Callable
+
 from octavo.core.errors import OctavoError
+from octavo.core.scan import DataSet
 from octavo.synthesis.affine import Affine
 from octavo.synthesis.base import Synthesiser
 from octavo.synthesis.classical import Classical
+from octavo.synthesis.learned.settings import LEARNED
+from octavo.synthesis.mixed import Mixed
 from octavo.synthesis.none import Unchanged
 from octavo.synthesis.patches.settings import METHODS
 
-DEFAULT = "classical"
-SYNTHESISERS: dict[str, type[Synthesiser]] = {
+SYNTHESISERS: dict[str, Callable[[DataSet], Synthesiser]] = {
     "none": Unchanged,
     "affine": Affine,
     "classical": Classical,
+    "mixed": Mixed,
 }
 
 
-def named(name: str) -> type[Synthesiser]:
-    """The synthesiser that `--synthesis NAME` means."""
-    key = DEFAULT if name.casefold() == "default" else name.casefold()
-    if key not in SYNTHESISERS:
-        known = ", ".join([*SYNTHESISERS, *METHODS])
-        raise OctavoError(f"no whole-scan synthesis {name!r}; the methods are {known}")
-    return SYNTHESISERS[key]
+def known(name: str, recipe: str | None = None) -> str:
+    """The method that `--synthesis NAME` means. The default recipe has a default of its own."""
+    key = name.casefold()
+    if key == "default":
+        key = "mixed" if recipe == "band" else "classical"
+    if key not in (names := [*SYNTHESISERS, *LEARNED, *METHODS]):
+        raise OctavoError(f"no synthesis {name!r}; choose among {', '.join(names)}")
+    return key

@@ -4,13 +4,11 @@ from typing import Protocol
 
 import numpy as np
 
-from octavo.core.scan import DataSet, LabelledScan
+from octavo.core.scan import LabelledScan
 
 
 class Synthesiser(Protocol):
-    """Fitted on a data set when it is made; yields scans of the same type and scheme."""
-
-    def __init__(self, data: DataSet) -> None: ...
+    """Yields scans of the same type and scheme as the data set that it was made from."""
 
     def sample(self, base: int, rng: np.random.Generator) -> LabelledScan:
         """A new scan from the data set's scan number `base`. Safe to call from several threads."""

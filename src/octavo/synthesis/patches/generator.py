@@ -20,14 +20,13 @@ from octavo.core.patches import SIZE
 from octavo.engine.checkpoint import to_bytes
 from octavo.engine.loop import seeded
 from octavo.engine.optimise import mixed_precision
-from octavo.io.files import PathLike, json_bytes, read_json, require_empty, write_files
+from octavo.io.files import PathLike
+from octavo.io.generators import read_generator, write_generator
 from octavo.networks.dcgan import DcGenerator
 from octavo.networks.stylegan2 import Mapping, StyleGenerator
 from octavo.networks.trunk import to_greys
 from octavo.synthesis.patches.settings import CAPACITIES, GanSettings
 
-FORMAT = 1
-CONFIG, WEIGHTS = "generator.json", "generator.safetensors"
 BATCH = 128
 
 
@@ -111,9 +110,7 @@ class PatchGenerator:
 
     def save(self, folder: PathLike) -> None:
         """Write into a new or empty folder."""
-        require_empty(Path(folder))
         config = {
-            "format_version": FORMAT,
             "method": self.method,
             "settings": asdict(self.settings),
             "class_names": self.class_names,
@@ -121,20 +118,17 @@ class PatchGenerator:
             "record": self.record,
         }
         weights = to_bytes({"snapshots": self.snapshots, "milestones": self.milestones})
-        write_files({Path(folder, WEIGHTS): weights, Path(folder, CONFIG): json_bytes(config)})
+        write_generator(Path(folder), config, weights)
 
     @classmethod
     def load(cls, folder: PathLike) -> PatchGenerator:
         """Open a saved generator, or the one that `octavo synthesise` left in its output."""
-        folder = Path(folder, "generator") if Path(folder, "generator").is_dir() else Path(folder)
-        if not (folder / CONFIG).is_file():
-            raise OctavoError(f"{folder}: no {CONFIG} here; give a saved generator's folder")
-        config = read_json(folder / CONFIG)
-        if (version := config.pop("format_version", None)) != FORMAT:
-            raise OctavoError(f"{folder}: generator format version {version!r} is unknown; upgrade")
+        config, content = read_generator(Path(folder))
+        if "snapshots" not in config.get("settings", ()):
+            raise OctavoError(f"{folder}: this generator makes whole scans; give one of patches")
         try:
             config["settings"] = GanSettings(**config["settings"])
-            config.update(safetensors.torch.load((folder / WEIGHTS).read_bytes()))
+            config.update(safetensors.torch.load(content))
             return cls(**config)
         except (KeyError, TypeError, safetensors.SafetensorError) as error:
             raise OctavoError(f"{folder}: damaged ({error}); copy the generator again") from error

@@ -1,0 +1,178 @@
+"""From a study's runs to its tables and figures."""
+
+import csv
+import io
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from octavo.draw import plots
+from octavo.io.tables import as_text
+from octavo.studies.design import Protocol, Row
+
+MIN_PATIENTS = 5  # For an interval.
+TITLES = {
+    "dice": "Dice",
+    "hausdorff": "HD (px)",
+    "hausdorff95": "HD95 (px)",
+    "hausdorff_um": "HD (um)",
+    "hausdorff95_um": "HD95 (um)",
+    "mae": "MAE (px)",
+    "accuracy": "Patch accuracy",
+    "patch_loss": "Patch loss",
+    "fid": "FID",
+}
+
+
+@dataclass
+class Outcome:
+    """A row's runs. One that failed holds "error"; one that is yet to run is empty."""
+
+    row: Row
+    runs: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def state(self) -> str:
+        """How many of the runs are done, and how many failed."""
+        done, failed = (sum(key in run for run in self.runs) for key in ("patients", "error"))
+        return f"{done} of {len(self.runs)}" + f", {failed} failed" * bool(failed)
+
+    def patients(self, metric: str) -> dict[str, float]:
+        """Each patient's mean over the runs."""
+        values: dict[str, list[float]] = defaultdict(list)
+        for run in self.runs:
+            for patient, scores in run.get("patients", {}).items():
+                values[patient] += [scores[metric]] if metric in scores else []
+        return {patient: float(np.mean(own)) for patient, own in values.items() if own}
+
+    def mean(self, metric: str) -> float | None:
+        """Over patients; for the FID, the last one's over runs."""
+        values = list(self.patients(metric).values())
+        if metric == "fid":
+            values = [run["fid"][-1] for run in self.runs if "fid" in run]
+        return float(np.mean(values)) if values else None
+
+    def average(self, key: str) -> Any:
+        """Of an array that runs hold, or None."""
+        arrays = [run[key] for run in self.runs if key in run]
+        return np.mean(arrays, axis=0) if arrays else None
+
+
+def difference(ours: Mapping[str, float], theirs: Mapping[str, float]) -> str:
+    """The mean over shared patients, with its 95 % bootstrap interval; of a few, each one's."""
+    apart = np.array([value - theirs[name] for name, value in ours.items() if name in theirs])
+    if len(apart) < MIN_PATIENTS:
+        return "; ".join(f"{value:+.3f}" for value in apart)
+    rng = np.random.default_rng(0)
+    interval = stats.bootstrap((apart,), np.mean, method="percentile", rng=rng).confidence_interval
+    return f"{apart.mean():+.3f} ({interval.low:+.3f} to {interval.high:+.3f})"
+
+
+def reference(outcome: Outcome, outcomes: Sequence[Outcome]) -> Outcome:
+    """The first row that differs from this one on the last axis alone."""
+    return next(other for other in outcomes if other.row.place[:-1] == outcome.row.place[:-1])
+
+
+def slug(name: str) -> str:
+    """A row's name as part of a file's."""
+    return re.sub(r"[^\w.]+", "-", name).strip("-.")[:80]
+
+
+def summary(protocol: Protocol, outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
+    """A line for each row: its place, its means, and its differences from its reference."""
+    held = dict.fromkeys(
+        metric
+        for outcome in outcomes
+        for run in outcome.runs
+        for scores in run.get("patients", {}).values()
+        for metric in scores
+    )
+    parts = [name for name in held if name.split()[0].removesuffix("_um") in protocol.metrics]
+    main = [name for name in protocol.metrics if name in (*held, "fid")]
+    lines = []
+    for outcome in outcomes:
+        line: dict[str, Any] = {**dict(outcome.row.place), "runs": outcome.state}
+        other = reference(outcome, outcomes)
+        for metric in dict.fromkeys([*main, *parts]):
+            line[metric] = outcome.mean(metric)
+            if metric in main and metric != "fid" and len(outcomes) > 1:
+                own = {} if other is outcome else outcome.patients(metric)
+                line[f"{metric} difference"] = difference(own, other.patients(metric))
+        lines.append(line)
+    return lines
+
+
+def _csv(lines: Sequence[Sequence[Any]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows([as_text(c) if isinstance(c, str) else c for c in x] for x in lines)
+    return text.getvalue().encode()
+
+
+def _markdown(lines: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> list[str]:
+    def cell(value: Any) -> str:
+        text = f"{value:.3f}" if isinstance(value, float) else str(value or "")
+        return re.sub(r"([|<>\[\]*`\\])", r"\\\1", " ".join(text.split()))
+
+    heads = [
+        " ".join([TITLES.get(key.split()[0], key.split()[0]), *key.split()[1:]]) for key in keys
+    ]
+    rows = [heads, ["---"] * len(keys), *([line[key] for key in keys] for line in lines)]
+    return ["| " + " | ".join(map(cell, row)) + " |" for row in rows] + [""]
+
+
+def files(protocol: Protocol, outcomes: Sequence[Outcome], scale: str) -> dict[str, bytes]:
+    """table.md, table.csv, runs.csv and the figures."""
+    lines, axes = summary(protocol, outcomes), [key for key, _ in outcomes[0].row.place]
+    detail = [k for k in lines[0] if " " in k and not k.endswith(" difference")]
+    page = [f"# {protocol.title}", "", *([protocol.claim, ""] if protocol.claim else []), scale, ""]
+    page += _markdown(lines, [key for key in lines[0] if key not in detail])
+    page += [
+        "Each figure is a mean over patients. A difference is from the first row that differs in "
+        "the last setting alone, with a 95 % bootstrap interval over patients; below "
+        f"{MIN_PATIENTS} patients, each one's is given instead.",
+        "",
+        *(_markdown(lines, [*axes, *detail]) if detail else []),
+    ]
+    long: list[list[Any]] = [[*axes, "split", "seed", "repeat", "patient", "metric", "value"]]
+    for outcome in outcomes:
+        for run in outcome.runs:
+            start = [*dict(outcome.row.place).values(), *run.get("draw", ())]
+            for patient, scores in run.get("patients", {}).items():
+                long += [[*start, patient, metric, value] for metric, value in scores.items()]
+            long += [
+                [*start, "", f"fid {i}", value] for i, value in enumerate(run.get("fid", ()), 1)
+            ]
+            if "error" in run:
+                page += [f"Failed, {outcome.row.name}: `{run['error'].replace('`', '')}`", ""]
+    tables = {
+        "table.md": "\n".join(page).encode(),
+        "table.csv": _csv([list(lines[0]), *(list(line.values()) for line in lines)]),
+        "runs.csv": _csv(long),
+    }
+    return tables | _figures(protocol, outcomes)
+
+
+def _figures(protocol: Protocol, outcomes: Sequence[Outcome]) -> dict[str, bytes]:
+    figures = {}
+    for metric in protocol.metrics:
+        rows = {o.row.name: list(o.patients(metric).values()) for o in outcomes}
+        if any(rows.values()):
+            figures[f"{metric}.png"] = plots.dots(rows, TITLES[metric])
+    curves = {o.row.name: curve for o in outcomes if (curve := o.average("fid")) is not None}
+    if curves:
+        lines = {k: (np.linspace(0, 1, len(v) + 1)[1:].tolist(), v) for k, v in curves.items()}
+        figures["fid.png"] = plots.curves(lines, "Share of training", "FID")
+    for outcome in outcomes:
+        other = reference(outcome, outcomes)
+        ours, theirs = outcome.average("confusion"), other.average("confusion")
+        if other is not outcome and ours is not None and np.shape(ours) == np.shape(theirs):
+            names = next(run["classes"] for run in outcome.runs if "classes" in run)
+            title = f"{outcome.row.place[-1][1]} minus {other.row.place[-1][1]}"
+            figure = plots.confusion_difference(ours - theirs, names, title)
+            figures[f"confusion-{slug(outcome.row.name)}.png"] = figure
+    return {name: plots.png(figure) for name, figure in figures.items()}

@@ -1,0 +1,1 @@
+"""Generators of whole scans: GeoGAN and the baselines that its paper compares it with."""

@@ -1,0 +1,215 @@
+import csv
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from conftest import TINY, phantom, run, save_set
+from scipy import stats
+
+import octavo
+from octavo.recipes import training
+from octavo.studies import cells, design, folds, tables
+
+QUICK = """
+seeds = 2
+metrics = ["dice", "hausdorff"]
+[fixed]
+recipe = "unet"
+unet.widths = [4, 4]
+unet.batch = 2
+[grid]
+synthesis = ["none", "affine"]
+"""
+
+
+@pytest.fixture(scope="module")
+def cohort(tmp_path_factory):
+    scans = [phantom(i, 96, 96, fluid=i % 2) for i in range(30)]
+    folder = save_set(tmp_path_factory.mktemp("cohort"), scans)
+    said = 'patient_pattern = "p(\\\\d+)"\ndevice_pattern = "p(1?)\\\\d_"\ndevice = "other"\n'
+    (folder / "dataset.toml").write_text(said + "[spacing]\naxial_um = 4\nlateral_um = 12\n")
+    return folder
+
+
+@pytest.fixture
+def quick(tmp_path):
+    (tmp_path / "quick.toml").write_text(QUICK)
+    return tmp_path / "quick.toml"
+
+
+def small_features():
+    weights = np.random.default_rng(0).normal(size=(1024, 4))
+    return lambda patches: np.tanh(patches.reshape(-1, 1024) / 2550 @ weights)
+
+
+@pytest.mark.parametrize("name", design.named_studies())
+def test_every_named_study_runs(name, cohort, tmp_path):
+    study = design.read_study(name)
+    rows = list(study.rows(["1", "other"]))
+    changes = [change for group in TINY.values() for change in group]
+    changes = [c for c in changes if c.partition("=")[0] not in study.grid]
+    changes += ["seeds=1", "repeats=1", "test_scans=1", "fid_patches=24", "each_subject=false"]
+    changes += ["gan.batch=2"] * (name == "patch-capacity")
+    cell = len(rows) - 1
+    options = {"changes": changes, "steps": 1, "features": small_features}
+    # Every row is planned and checked; the first and the last are run.
+    for own in (0, cell):
+        outcome = octavo.study(name, cohort, tmp_path, cell=own, **options)
+    assert (outcome["cells"], outcome["failures"]) == (len(rows), [])
+    states = [line["runs"] for line in outcome["table"]]
+    assert states == ["1 of 1", *["0 of 1"] * (len(rows) - 2), "1 of 1"]
+    assert np.isfinite(outcome["table"][-1][study.protocol.metrics[0]])
+    for figure in (study.protocol.metrics[0], *study.protocol.figures):
+        assert list(tmp_path.glob(f"{figure}*.png"))
+
+
+@pytest.mark.parametrize("by", ["none", "volume", "diseased", "device"])
+def test_folds_hold_whole_patients_in_the_papers_shares(cohort, by):
+    data = octavo.read_dataset(cohort)
+    data = replace(
+        data, scans=tuple(replace(s, diseased=int(s.patient) % 3 == 0) for s in data.scans)
+    )
+    for seed in range(10):
+        dealt = folds.deal(folds.patients_of(data), data.scheme, (0.6, 0.2, 0.2), by, seed)
+        patients = [{scan.patient for group in fold for scan in group} for fold in dealt]
+        assert [len(own) for own in patients] == [9, 3, 3]
+        assert len(set.union(*patients)) == 15
+        if by in ("diseased", "device"):
+            rare = (lambda s: s.diseased) if by == "diseased" else (lambda s: s.device == "1")
+            assert [sum(rare(group[0]) for group in fold) for fold in dealt] == [3, 1, 1]
+
+
+def test_scans_are_selected_by_device_and_state(cohort):
+    data = octavo.read_dataset(cohort)
+    dealt = folds.Folds(*folds.deal(folds.patients_of(data), data.scheme, (3, 1, 1), "device", 0))
+
+    def select(draw=0, **choices):
+        return folds.select(data, dealt, design.Choices(**choices), draw, "test", "none")
+
+    chosen = select(device="1", fit_on="normal", train_on="diseased", test_on="diseased")
+    for part, expected in (
+        (chosen.fitting, ("1", False)),
+        (chosen.training, ("1", True)),
+        (chosen.scored, ("other", True)),
+    ):
+        assert {(scan.device, bool((scan.mask == 4).any())) for scan in part.scans} == {expected}
+    draws = [{s.patient for s in select(draw, subjects=2).training.scans} for draw in range(4)]
+    assert len(set.union(*draws)) == 8
+    few = select(scans=6, unlabelled=True)
+    assert (sum((s.mask == 4).any() for s in few.training.scans), len(few.unlabelled)) == (3, 12)
+
+
+def test_no_test_scan_reaches_a_generator_a_network_or_a_stopping_rule(
+    cohort, tmp_path, monkeypatch
+):
+    (tmp_path / "s.toml").write_text(
+        '[fixed]\nsynthesis = "registration"\nunlabelled = true\nsubjects = 2\nrecipe = "unet"\n'
+        '[grid]\nbases = ["training", "validation"]\n'
+    )
+    seen, scored = [], set()
+    fit, train, score = cells.fit_generator, training.train_on, cells.Pairing.score
+
+    def fitting(name, data, settings, run, pictures):
+        seen.extend([*(scan.image for scan in data.scans), *pictures])
+        return fit(name, data, settings, run, pictures)
+
+    def train_on(split, plan, run):
+        seen.extend(
+            [*(s.image for s in split.everything.scans + split.validation), *plan.unlabelled]
+        )
+        return train(split, plan, run)
+
+    def scoring(self, mask, lines, truth, *rest):
+        scored.add(truth.patient)
+        owners[truth.image.tobytes()] = "test"
+        return score(self, mask, lines, truth, *rest)
+
+    owners = {}
+    monkeypatch.setattr(cells, "fit_generator", fitting)
+    monkeypatch.setattr(training, "train_on", train_on)
+    monkeypatch.setattr(cells.Pairing, "score", scoring)
+    changes = TINY["generator"] + TINY["unet"]
+    outcome = octavo.study(tmp_path / "s.toml", cohort, tmp_path / "o", steps=1, changes=changes)
+    assert (outcome["failures"], len(scored), len(owners)) == ([], 3, 6)
+    assert len({image.tobytes() for image in seen} - set(owners)) == 18 + 4
+    assert not {image.tobytes() for image in seen} & set(owners)
+    assert len(list((tmp_path / "o/octavo-generators").iterdir())) == 1
+
+
+def test_runs_are_kept_and_one_that_fails_loses_no_other(cohort, quick, tmp_path, monkeypatch):
+    calls, train = [], training.train_on
+
+    def train_on(split, plan, run):
+        calls.append((plan.synthesis, plan.seed))
+        if calls == [("none", 0), ("affine", 0)]:
+            raise RuntimeError("out of memory")
+        return train(split, plan, run)
+
+    monkeypatch.setattr(training, "train_on", train_on)
+    outcome = octavo.study(quick, cohort, tmp_path / "o", steps=2)
+    assert outcome["failures"] == ["synthesis=affine, seed 0: out of memory"]
+    assert "| affine | 1 of 2, 1 failed |" in (tmp_path / "o/table.md").read_text()
+    outcome = octavo.study(quick, cohort, tmp_path / "o", steps=2)
+    assert (calls[4:], outcome["failures"]) == ([("affine", 0)], [])
+    with (tmp_path / "o/runs.csv").open() as file:
+        lines = [
+            x for x in csv.DictReader(file) if (x["synthesis"], x["metric"]) == ("none", "dice")
+        ]
+    assert len(lines) == 2 * 3
+    assert outcome["table"][0]["dice"] == pytest.approx(np.mean([float(x["value"]) for x in lines]))
+    octavo.study(quick, cohort, tmp_path / "o", steps=2, changes=["unet.lr=0.01"], cell=0)
+    assert len(calls) == 6
+
+
+def test_the_cost_is_stated_and_scales_to_a_budget(cohort, quick, tmp_path, caplog):
+    caplog.set_level("INFO", "octavo")
+    octavo.study(quick, cohort, tmp_path / "o", plan_only=True)
+    assert "4 still to run, in 40 minutes" in caplog.text
+    # Two models share each generator, which has half of a run's time.
+    octavo.study("patch-losses", cohort, tmp_path / "o", plan_only=True, changes=["repeats=1"])
+    assert "36 still to run, in 210 minutes" in caplog.text
+    octavo.study(quick, cohort, tmp_path / "o", plan_only=True, minutes=6)
+    assert "4 runs of 1.5 minutes each" in caplog.text
+    assert not (tmp_path / "o").exists()
+
+
+@pytest.mark.parametrize(
+    ("wrong", "right", "message"),
+    [
+        ("seeds", "sedes", "nearest is 'seeds'"),
+        ("recipe", "recipie", "nearest is 'recipe'"),
+        ("unet.batch", "unet.bacth", "nearest is 'unet.batch'"),
+        ("[grid]", "[gird]", "nearest is 'grid'"),
+        ('"dice"', '"dise"', "nearest is 'dice'"),
+        ('"affine"', '"afine"', "no synthesis 'afine'"),
+        ("seeds = 2", "subjects = 2", r"under \[fixed\]"),
+        ('"affine"', '"none"', "each of its own name"),
+    ],
+)
+def test_a_misspelt_study_is_refused_before_anything_runs(quick, tmp_path, wrong, right, message):
+    quick.write_text(QUICK.replace(wrong, right))
+    with pytest.raises(octavo.OctavoError, match=message):
+        octavo.study(quick, tmp_path / "no data", tmp_path / "o")
+
+
+def test_a_study_needs_patients_and_a_test_folder_of_other_ones(dataset, quick, tmp_path):
+    with pytest.raises(octavo.OctavoError, match="--patient-pattern"):
+        octavo.study(quick, dataset, tmp_path / "o")
+    shutil.copytree(dataset, tmp_path / "both/train")
+    save_set(tmp_path / "both/test", [phantom(i, fluid=True, disc=True) for i in (20, 21)])
+    done = run(
+        "study", quick, "--data", tmp_path / "both", "-o", tmp_path / "o", "--patient-pattern", "p."
+    )
+    assert done.returncode == 1
+    assert "shares a patient" in done.stderr
+
+
+def test_intervals_are_paired_and_need_five_patients():
+    rng = np.random.default_rng(0)
+    level, gain = rng.normal(0, 5, 200), rng.normal(1, 1, 200)
+    text = tables.difference(dict(enumerate(level + gain)), dict(enumerate(level)))
+    mean, low, high = map(float, text.replace("(", "").replace(")", "").replace("to", "").split())
+    truth = stats.ttest_1samp(gain, 0).confidence_interval()
+    assert [mean, low, high] == pytest.approx([gain.mean(), *truth], abs=0.01)
+    assert tables.difference({"a": 1, "b": 2, "c": 0}, {"b": 0.5, "a": 2}) == "-1.000; +1.500"
