@@ -1,8 +1,8 @@
 """What a fitted GeoGAN's samples are like, and how well its shape network judges.
 
-python benchmarks/geogan.py GENERATOR UNSEEN [MODEL]
+python benchmarks/geogan.py GENERATOR SET [MODEL]
 
-UNSEEN is a data set of other patients. MODEL is one that was trained on the real scans.
+GENERATOR was fitted on SET/train, and MODEL trained on it. SET/test holds other patients.
 """
 
 import json
@@ -120,8 +120,10 @@ def speed(generator):
 
 
 if __name__ == "__main__":
-    fitted = octavo.load_synthesiser(sys.argv[1])
+    fitted = octavo.load_synthesiser(sys.argv[1], f"{sys.argv[2]}/train")
     trained = octavo.Model.load(sys.argv[3]) if sys.argv[3:] else None
     figures = {"steps": fitted.record["steps"], "scans_per_second": speed(fitted)}
-    figures |= shape_network(fitted, octavo.read_dataset(sys.argv[2])) | samples(fitted, trained)
+    figures |= shape_network(fitted, octavo.read_dataset(f"{sys.argv[2]}/test")) | samples(
+        fitted, trained
+    )
     print(json.dumps(figures, indent=1))

@@ -15,7 +15,6 @@ settings.register_profile("quick", max_examples=40, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 REAL = Path(__file__).parents[2] / "shared" / "data"
-DRAWING = ("geogan-literal", "cgan")
 TINY = {
     "generator": [
         "generator.frame=32,64",
@@ -91,13 +90,25 @@ def generators(dataset):
     def fitted(name):
         if name not in LEARNED:
             return octavo.fit_synthesiser(name, data)
-        # These two have to learn to draw before picture and mask can fit.
-        steps, more = (180, ["generator.lr=0.008"]) if name in DRAWING else (10, [])
-        more += ["generator.ablation=only-sampling"] * (name == "geogan-literal")
+        # cGAN has to learn to paint before picture and mask can fit.
+        steps, more = (180, ["generator.lr=0.008"]) if name == "cgan" else (10, [])
         settings = octavo.Settings.of("default", TINY["generator"] + more)
         return octavo.fit_synthesiser(name, data, steps=steps, settings=settings)
 
     return fitted
+
+
+@pytest.fixture
+def results(model, tmp_path):
+    """Four B-scans and a volume of five, segmented."""
+    (scans := tmp_path / "scans").mkdir()
+    for place in range(4):
+        Image.fromarray(phantom(30 + place)[0]).save(scans / f"s{place}.png")
+    pages = [Image.fromarray(phantom(40 + place)[0]) for place in range(5)]
+    pages[0].save(scans / "volume.tif", save_all=True, append_images=pages[1:])
+    facts = octavo.Facts(lateral_um=30, slice_um=1400)
+    octavo.segment_files(scans, tmp_path / "results", model, facts=facts)
+    return tmp_path / "results"
 
 
 @pytest.fixture

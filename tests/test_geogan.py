@@ -217,7 +217,9 @@ def test_fluid_alone_gets_layers_and_keeps_its_encoding(tmp_path):
     assert done.returncode == 0, done.stderr
     masks = [np.asarray(Image.open(path)) for path in (tmp_path / "out/masks").iterdir()]
     assert (np.unique(masks).tolist(), masks[0].shape) == ([0, 200], (256, 256))
-    generator = octavo.load_synthesiser(tmp_path / "out")
+    with pytest.raises(octavo.OctavoError, match="holds no real scans"):
+        octavo.load_synthesiser(tmp_path / "out")
+    generator = octavo.load_synthesiser(tmp_path / "out", tmp_path / "fluid")
     assert np.unique([base.anatomy for base in generator.bases]).tolist() == [0, 1, 2, 3, 4]
     assert "class_loss" not in generator.record["history"][-1]  # Every scan is diseased.
 
@@ -238,7 +240,7 @@ def test_dry_scans_work_and_a_single_one_works_or_is_refused(name, tmp_path):
 def test_divergence_and_collapse_are_named(data, monkeypatch):
     def fault(one, other):
         triples = [(s, one(s), other(s)) for s in data.scans]
-        return Health.of(triples).fault() or "sound"
+        return Health.of(triples, data.scheme).fault() or "sound"
 
     def rolled(rows):
         return lambda s: LabelledScan("", np.roll(s.image, rows, 0), np.roll(s.mask, rows, 0))
@@ -259,7 +261,8 @@ def test_divergence_and_collapse_are_named(data, monkeypatch):
         octavo.fit_synthesiser("dagan", data, steps=20, settings=wild)
 
 
-def test_validation_scans_never_reach_the_generator(dataset, monkeypatch):
+def test_validation_scans_never_reach_the_generator(tmp_path, monkeypatch):
+    dataset = save_set(tmp_path, [phantom(i) for i in range(16)])
     seen, build = [], geogan.GeoGan.build
     monkeypatch.setattr(geogan.GeoGan, "build", lambda self: (seen.append(self.bases), build(self)))
     model = octavo.train(

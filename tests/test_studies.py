@@ -10,6 +10,7 @@ from scipy import stats
 import octavo
 from octavo.recipes import training
 from octavo.studies import cells, design, folds, tables
+from octavo.synthesis.patches.gan import GanTask
 
 QUICK = """
 seeds = 2
@@ -208,8 +209,42 @@ def test_a_study_needs_patients_and_a_test_folder_of_other_ones(dataset, quick, 
 def test_intervals_are_paired_and_need_five_patients():
     rng = np.random.default_rng(0)
     level, gain = rng.normal(0, 5, 200), rng.normal(1, 1, 200)
-    text = tables.difference(dict(enumerate(level + gain)), dict(enumerate(level)))
-    mean, low, high = map(float, text.replace("(", "").replace(")", "").replace("to", "").split())
+    found = tables.difference(dict(enumerate(level + gain)), dict(enumerate(level)))
+    mean, low, high = (found[key] for key in tables.INTERVAL)
     truth = stats.ttest_1samp(gain, 0).confidence_interval()
     assert [mean, low, high] == pytest.approx([gain.mean(), *truth], abs=0.01)
-    assert tables.difference({"a": 1, "b": 2, "c": 0}, {"b": 0.5, "a": 2}) == "-1.000; +1.500"
+    few = tables.difference({"a": 1, "b": 2, "c": 0}, {"b": 0.5, "a": 2})
+    assert (few["difference"], few["low"]) == ("-1.000; +1.500", None)
+
+
+def test_a_difference_leaves_out_seeds_that_one_row_lacks():
+    def outcome(name, *scores):
+        runs = [{"patients": {"a": {"dice": x}}} if x else {"error": "failed"} for x in scores]
+        return tables.Outcome(design.Row((("case", name),), design.Choices()), runs)
+
+    lines = tables.summary(design.Protocol(), [outcome("1", 0.5, 0.9), outcome("2", 0.6, None)])
+    assert lines[1]["dice difference"] == "+0.100"
+
+
+def test_each_subject_takes_a_turn_and_patch_gans_see_no_test_scan(cohort, tmp_path, monkeypatch):
+    (tmp_path / "s.toml").write_text(
+        'each_subject = true\nshares = [0.2, 0, 0.8]\nmetrics = ["accuracy"]\n[fixed]\n'
+        'subjects = 1\nrecipe = "Patch-Residual"\nsynthesis = "stylegan2"\nunlabelled = true\n'
+    )
+    fitted, scored, begin, score = [], set(), GanTask.__init__, cells.Cell._classify
+
+    def watched(task, method, patches, *rest):
+        fitted.append({image.tobytes() for image in patches.images})
+        begin(task, method, patches, *rest)
+
+    def scoring(cell, *rest):
+        scored.update(scan.image.tobytes() for scan in cell.scans.scored.scans)
+        score(cell, *rest)
+
+    monkeypatch.setattr(GanTask, "__init__", watched)
+    monkeypatch.setattr(cells.Cell, "_classify", scoring)
+    changes = [change for group in TINY.values() for change in group]
+    outcome = octavo.study(tmp_path / "s.toml", cohort, tmp_path / "o", steps=1, changes=changes)
+    assert (outcome["failures"], [len(own) for own in fitted]) == ([], [2, 6] * 3)
+    assert len(set.union(*fitted[::2])) == 6
+    assert (len(scored), set.union(*fitted) & scored) == (24, set())

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
-from conftest import DRAWING, phantom, save_set
+from conftest import phantom, save_set
 from PIL import Image
 from scipy import ndimage
 
 import octavo
 from octavo.core import boundaries
 from octavo.synthesis import SYNTHESISERS
+from octavo.synthesis.kinship import kinship
 from octavo.synthesis.learned.settings import LEARNED
 
 
@@ -31,7 +32,7 @@ def test_the_contract_of_every_synthesiser(data, generators, name):
         edge = boundaries.from_mask(scan.mask, data.scheme)[-1]
         x = np.flatnonzero(edge < len(scan.mask) - 4)
         profile = [scan.image[edge[x].astype(int) + d, x].mean() for d in range(-3, 3)]
-        assert abs(np.argmin(np.diff(profile)) - 2) <= (name in DRAWING)
+        assert abs(np.argmin(np.diff(profile)) - 2) <= (name in ("geogan-literal", "cgan", "dagan"))
         layers = np.where(scan.mask <= 3, scan.mask, 0)
         assert (layers == np.maximum.accumulate(layers))[layers > 0].mean() > 0.999
     for base, scan in zip(synthesiser.bases, data.scans, strict=True):
@@ -79,3 +80,34 @@ def test_partly_labelled_scans_can_be_mixed(tmp_path):
     synthesiser = SYNTHESISERS["classical"](octavo.read_dataset(save_set(tmp_path, scans)))
     assert [len(eye.knots) for eye in synthesiser.eyes[3:]] == [4, 3, 2]
     assert all(synthesiser.sample(i % 6, np.random.default_rng(i)).mask.any() for i in range(60))
+
+
+def test_simulated_scans_bear_the_data_sets_own_labels(tmp_path):
+    small = octavo.Protocol(scanner="averaged", rows=320, columns=320, axial_um=5, lateral_um=16)
+    octavo.simulate_dataset(tmp_path / "all", 6, diseases=["irf"], diseased=1, protocol=small)
+    # Two layers, parted at IPL_INL and ending at RPE_outer; and the cysts.
+    table = np.array([0, 1, 1, 1, 2, 2, 2, 2, 2, 2, 0, 0, 4, 2, 0], np.uint8)
+    scans = [(s.image, table[s.mask]) for s in octavo.read_dataset(tmp_path / "all").scans]
+    data = octavo.read_dataset(save_set(tmp_path / "own", scans), layers=[60, 120])
+    kin = kinship(data)
+    assert (kin.places[:2].tolist(), kin.fluids[0]) == ([0, 3], 3)
+    assert kin.places[2] in (9, 10)  # In a healthy eye, BM lies on RPE_outer.
+    assert 4 < kin.axial_um < 6
+
+    made = [SYNTHESISERS["mixed"](data).sample(0, np.random.default_rng(i)) for i in range(20)]
+    simulated = [scan for scan in made if scan.lines is not None]
+    assert 2 < len(simulated) < 14
+    assert set(np.unique([scan.mask for scan in simulated])) - {255} == {0, 1, 2, 3}
+    octavo.synthesise(data, tmp_path / "out", 20, synthesis="mixed")
+    written = octavo.read_dataset(tmp_path / "out").scans
+    assert any(255 in scan.mask for scan in written)
+    assert not any((scan.mask == 3).all(axis=0).any() for scan in written)
+
+
+def test_labels_that_the_built_in_model_lacks_get_no_simulated_scans(tmp_path):
+    octavo.simulate_dataset(tmp_path / "all", 2, diseased=0)
+    scans = [
+        (s.image, np.roll(s.mask > 0, -60, 0) * 1)
+        for s in octavo.read_dataset(tmp_path / "all").scans
+    ]
+    assert kinship(octavo.read_dataset(save_set(tmp_path / "own", scans))) is None

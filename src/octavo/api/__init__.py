@@ -11,6 +11,7 @@ from octavo.api.patches import analyse, fid, real_patches
 from octavo.api.pretraining import pretrain
 from octavo.api.reading import inspect, read, read_all, read_dataset
 from octavo.api.reporting import write_report
+from octavo.api.reviewing import blind, ratings, retrain, review, suggest
 from octavo.api.segmenting import Result, segment, segment_files
 from octavo.api.studying import study
 from octavo.api.synthesisers import fit_synthesiser, load_synthesiser
@@ -35,6 +36,7 @@ __all__ = [
     "Settings",
     "Wanted",
     "analyse",
+    "blind",
     "change_table",
     "convert",
     "demo",
@@ -46,14 +48,18 @@ __all__ = [
     "measurement_table",
     "measurements",
     "pretrain",
+    "ratings",
     "read",
     "read_all",
     "read_dataset",
     "real_patches",
+    "retrain",
+    "review",
     "segment",
     "segment_files",
     "simulate_dataset",
     "study",
+    "suggest",
     "synthesise",
     "train",
     "write_report",

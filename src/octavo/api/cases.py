@@ -7,23 +7,27 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+
 from octavo.api.batches import as_paths
 from octavo.core.errors import OctavoError
 from octavo.core.facts import Facts
-from octavo.core.scan import Scan
+from octavo.core.segmentation import Segmentation
 from octavo.core.work import Progress, in_threads, silent
 from octavo.io import results
 from octavo.io.cohort import Cohort
 from octavo.io.files import PathLike
-from octavo.io.inputs import Job, plan, scans_in
+from octavo.io.inputs import Job, plan
 from octavo.io.limits import NoBScan
-from octavo.io.stored import Stored, discreet
+from octavo.io.reviews import CENTRE, grader_key, read_reviews
+from octavo.io.stored import Finder, Stored, discreet
 from octavo.measure.case import Case
 from octavo.measure.zones import Fovea
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+REVIEWED = "reviewed"  # Once every B-scan has a verdict, a result can stand beside any model's.
 
 
 @dataclass
@@ -40,6 +44,10 @@ class Cases:
     """Whether different models, or a model and a device, may stand side by side."""
     progress: Progress = silent
     failures: list[str] = field(default_factory=list)
+    grader: str | None = None
+    """Whose reviews count, where several have reviewed one B-scan."""
+    beside: str | None = None
+    """Another grader. Only the B-scans that both have accepted then count."""
 
     @functools.cached_property
     def items(self) -> list[tuple[str, Path] | Job]:
@@ -67,7 +75,8 @@ class Cases:
 
         def run(item: tuple[str, Path] | Job) -> list[tuple[str | None, T]] | str:
             try:
-                return [(c.model, work(replace(c, fovea=self.fovea))) for c in self._read(item)]
+                own = [replace(c, fovea=self.fovea or c.fovea) for c in self._read(item)]
+                return [(REVIEWED if case.settled else case.model, work(case)) for case in own]
             except OctavoError as error:
                 if isinstance(item, Job) and isinstance(error, NoBScan) and not item.named:
                     return []
@@ -77,6 +86,11 @@ class Cases:
                     else discreet(error, item[1], self._sheet)
                 )
 
+        for name in filter(None, (self.grader, self.beside)):
+            if grader_key(name) not in map(grader_key, known := self.graders()):
+                raise OctavoError(
+                    f"no grader {name!r}; the graders are {', '.join(known) or 'none'}"
+                )
         models: set[str] = set()
         for count, outcome in enumerate(in_threads(run, self.items), 1):
             self.progress("Measuring", count / len(self.items))
@@ -84,10 +98,12 @@ class Cases:
                 self._fail(outcome)
                 continue
             for model, result in outcome:
-                models.add(f"model {model}" if model else "the device")
-                if len(models) > 1 and not self.mix:
+                models.add(
+                    model if model == REVIEWED else f"model {model}" if model else "the device"
+                )
+                if len(makers := models - {REVIEWED}) > 1 and not self.mix:
                     raise OctavoError(
-                        f"these boundaries come from {' and from '.join(sorted(models))}, whose "
+                        f"these boundaries come from {' and from '.join(sorted(makers))}, whose "
                         "numbers may differ; take each alone, or pass --mix"
                     )
                 yield result
@@ -103,11 +119,8 @@ class Cases:
         return Cohort.read(Path(self.cohort)) if self.cohort else None
 
     @functools.cached_property
-    def _moved(self) -> dict[str, Path]:
-        files = [job.source for job in scans_in(Path(self.scans))] if self.scans else []
-        return {
-            results.source_checksum(path): path for path in [*{p.parent for p in files}, *files]
-        }
+    def _finder(self) -> Finder:
+        return Finder(self.scans)
 
     def _read(self, item: tuple[str, Path] | Job) -> list[Case]:
         if isinstance(item, Job):
@@ -115,9 +128,39 @@ class Cases:
         stored = Stored.read(item[1])
         name, scan = stored.named_by(self._sheet, item[0])
         scan = (self.facts or Facts()).supply(scan, "option")
-        case = Case.of_result(name, scan, stored.segmentation(), stored.record["model"])
+        own = stored.reviews(self.grader)
+        if self.beside:  # The model's own B-scans would pass for agreement.
+            theirs = {r.bscan for r in stored.reviews(self.beside) if r.verdict == "accepted"}
+            if not (shared := theirs & {r.bscan for r in own if r.verdict == "accepted"}):
+                return []
+        found = stored.segmentation(own)
+        if self.beside:
+            found = _only(found, shared)
+        drawn = [review for review in own if review.bscan != CENTRE]
+        return [
+            replace(
+                Case.of_result(name, scan, found, stored.record["model"]),
+                source="correction" if stored.edited or any(r.corrected for r in own) else "model",
+                pictures=lambda: self._finder(stored),
+                fovea=stored.centre(own),
+                graders=tuple(sorted({review.grader for review in own})),
+                reviewed=len(drawn),
+                settled=stored.is_settled(own),
+            )
+        ]
 
-        def pictures() -> Scan:
-            return stored.pictures(self._moved.get(stored.record["source_checksum"]))
+    def graders(self) -> list[str]:
+        """Everybody who has reviewed one of the results."""
+        stems = [item[1] for item in self.items if not isinstance(item, Job)]
+        names = {grader_key(r.grader): r.grader for stem in stems for r in read_reviews(stem)}
+        return sorted(names.values())
 
-        return [replace(case, source="correction" if stored.edited else "model", pictures=pictures)]
+
+def _only(found: Segmentation, bscans: set[int]) -> Segmentation:
+    """With every other B-scan blank."""
+    kept = np.isin(range(len(found.mask)), [*bscans])[:, None]
+    sureness = np.where(kept, np.ones(found.mask.shape[::2]), np.nan)
+    lines = np.where(kept[:, None], found.boundaries, np.nan)
+    return replace(
+        found, mask=found.mask * kept[:, None], boundaries=lines, column_confidence=sureness
+    )

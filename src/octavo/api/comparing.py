@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -110,6 +111,20 @@ class Comparison:
             raise OctavoError(
                 "the two sets share no structure in one unit; give both their spacing"
             )
+
+    @classmethod
+    def of_graders(cls, cases: Cases, wanted: Wanted | None = None) -> Comparison:
+        """Two graders, on the B-scans that both have accepted. With more, `cases` names the two."""
+        names = [cases.grader, cases.beside] if cases.grader and cases.beside else cases.graders()
+        if len(names) != 2:
+            found = ", ".join(map(str, names)) or "none"
+            raise OctavoError(f"agreement needs two graders, and there are: {found}; name two")
+        log.info("Differences are %s minus %s.", *names[::-1])
+        sides = (
+            replace(cases, grader=a, beside=b, mix=True, failures=[])
+            for a, b in (names, names[::-1])
+        )
+        return cls(next(sides), next(sides), wanted)
 
     def table(self) -> Table:
         """Bland-Altman limits of second minus first, and the intraclass correlation."""

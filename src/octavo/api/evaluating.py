@@ -54,9 +54,9 @@ def evaluate(
 
     def score(name: str) -> list[ScanScore] | str:
         # Where two scans had one name, the name leads to the wrong result; the pixels don't.
-        pixels = surveyed.checksums[name]
+        pixels = surveyed.checksums.get(name, "")
         stem = stems.get(name.casefold())
-        if stem is None or pixels_of[stem] not in (pixels, None):
+        if stem is None or (pixels and pixels_of[stem] not in (pixels, None)):
             if stem and pixels not in by_pixels:
                 log.warning("%s: the result of that name came from a picture that differs.", name)
             stem = by_pixels.get(pixels, stem)

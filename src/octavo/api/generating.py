@@ -1,8 +1,10 @@
 """Writing new data sets: simulated from nothing, or synthesised from real scans."""
 
 import shutil
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -106,7 +108,9 @@ def synthesise(
     ill = np.array([data.scans[i].is_diseased(data.scheme) for i in order])
     order = order[np.argsort(np.where(ill, ill.cumsum(), (~ill).cumsum() + 0.5))]
     # Digests rather than names, which can hold a patient's; they still keep a split clean.
-    origin = {scan.name: (scan.digest(), *scan.bases) for scan in data.scans}
+    origin: dict[str, list[str]] = defaultdict(list)
+    for real in data.scans:  # A volume's B-scans share its name.
+        origin[real.name] += [real.digest(), *real.bases]
     patients = dict.fromkeys(scan.patient for scan in data.scans if scan.patient)
     alias = {patient: f"patient{number}" for number, patient in enumerate(patients, 1)}
 
@@ -117,8 +121,10 @@ def synthesise(
         return [replace(scan, name=f"syn{seed}_{index:05d}", patient=patient, bases=bases)]
 
     # Rescaled scans have no true spacing.
-    like, keep = replace(data, spacing=Spacing()), generator.save if generator else None
-    _write(Path(out), like, make, n, seed, "Synthesising", progress, keep)
+    like = replace(data, spacing=Spacing())
+    # Synthetic sets get passed around, so the real scans stay out of this one.
+    keep = partial(generator.save, with_scans=False) if generator else None
+    _write(Path(out), like, make, n, seed, "Synthesising", progress, keep, synthesis == "mixed")
 
 
 def _require_count(n: int, seed: int) -> None:
@@ -135,6 +141,7 @@ def _write(
     stage: str,
     progress: Progress,
     save_generator: Callable[[Path], None] | None = None,
+    sparse: bool = False,
 ) -> None:
     _require_count(n, seed)
     shown: list[LabelledScan] = []
@@ -147,7 +154,7 @@ def _write(
             yield pages
 
     with new_folder(out, but=(CHECKPOINTS,) if save_generator else ()) as folder:
-        write_dataset(folder, like, scans())
+        write_dataset(folder, like, scans(), sparse)
         contact_sheet(shown, like.scheme).save(folder / CONTACT_SHEET, compress_level=1)
         if save_generator:
             save_generator(folder / FOLDER)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 FACTS = (
     *("subject", "visit", "eye", "device", "pattern", "source", "model", "centred_on"),
-    *("status", "confidence", "flags"),
+    *("status", "confidence", "flags", "grader", "reviewed"),
 )
 TIDY = (
     "scan",
@@ -68,6 +68,8 @@ def facts_of(case: Case) -> dict[str, Any]:
         "status": case.status,
         "confidence": cell(case.found.confidence) if case.found else None,
         "flags": "; ".join(case.flags) or None,
+        "grader": "; ".join(case.graders) or None,
+        "reviewed": case.reviewed or None,
     }
 
 

@@ -12,6 +12,7 @@ from octavo.core.errors import OctavoError
 from octavo.core.facts import Facts
 from octavo.core.labels import Label, LabelScheme, plain
 from octavo.core.scan import DataSet, Scan
+from octavo.io.accepted import is_reviewed
 from octavo.io.datasets import Overrides, label_presence, listing_of, survey
 from octavo.io.files import PathLike
 from octavo.io.formats import read_file, read_scans
@@ -107,7 +108,7 @@ def inspect(
     resize_masks: bool = False,
 ) -> dict[str, Any]:
     """What a scan file or a data set holds, and what is wrong with it."""
-    if not Path(path).is_dir() or not listing_of(Path(path)):
+    if not Path(path).is_dir() or not (is_reviewed(Path(path)) or listing_of(Path(path))):
         held_scans = read_scans(Path(path)) if Path(path).is_dir() else read_file(Path(path))
         each = [
             {**scan.facts(), "boundaries": list(scan.lines), "fundus": scan.fundus is not None}

@@ -71,7 +71,9 @@ def study(
         jobs = _jobs(design, like, splits, replace(run, seconds=60 * protocol.minutes * scale))
     if cell is not None and not 0 <= cell < len(jobs):
         raise OctavoError(f"no cell {cell}; this study has 0 to {len(jobs) - 1}")
-    scale_line = _state_cost(jobs, splits[0], out)
+    scale_line = _state_cost(jobs, splits[0], out) + f" Changed: {', '.join(changes)}." * bool(
+        changes
+    )
     if plan_only:
         return {"cells": len(jobs), "table": [], "failures": []}
 
@@ -79,10 +81,15 @@ def study(
 
     (out / RUNS).mkdir(parents=True, exist_ok=True)
     network = functools.cache(features or inception)
-    chosen, failures = jobs if cell is None else [jobs[cell]], []
-    for number, (row, draw, job) in enumerate(chosen):
-        progress("Study", number / len(chosen))
-        if fault := job if isinstance(job, str) else _perform(row, draw, job, out, network):
+    chosen, failures = range(len(jobs)) if cell is None else [cell], []
+    for count, number in enumerate(chosen):
+        progress("Study", count / len(chosen))
+        row, draw, job = jobs[number]
+        if not isinstance(job, str) and "patients" not in _stored(job, out):
+            log.info("Cell %d: %s, seed %d.", number, row.name, draw[1])
+            # A folder for each cell: two of an array can be the same run.
+            _perform(job, out, out / WORK / f"{number}-{job.key}", network)
+        if fault := _stored(job, out).get("error"):
             failures.append(f"{row.name}, seed {draw[1]}: {fault}")
             log.error(failures[-1])
     progress("Study", 1)
@@ -90,6 +97,9 @@ def study(
     for row, draw, job in jobs:
         outcomes[row].runs.append({"draw": draw, **_stored(job, out)})
     written = tables.files(protocol, list(outcomes.values()), scale_line)
+    for row, draw, job in jobs:
+        own = () if isinstance(job, str) or any(draw) else (out / RUNS).glob(f"{job.key}.*.png")
+        written |= {f"{p.suffixes[0][1:]}-{tables.slug(row.name)}.png": p.read_bytes() for p in own}
     write_files({out / file: content for file, content in written.items()})
     table = tables.summary(protocol, list(outcomes.values()))
     return {"cells": len(jobs), "table": table, "failures": failures}
@@ -155,6 +165,11 @@ def _jobs(design: Study, like: DataSet, splits: Sequence[Folds], run: Run) -> li
                 continue
             plan = plan_of(row.choices, scans, seed * protocol.repeats + repeat)
             jobs.append((row, draw, Cell(protocol, plan, scans, replace(run, seed=seed))))
+    cells = [job for *_, job in jobs if not isinstance(job, str)]
+    varied = (k for k, v in design.grid.items() if len(v) > 1 and k not in design.overrides)
+    for group in {key.partition(".")[0] for key in varied if "." in key}:
+        if cells and len({getattr(job.plan.settings, group) for job in cells}) == 1:
+            raise OctavoError(f"no row has a use for the grid's {group} settings; leave them out")
     return jobs
 
 
@@ -181,7 +196,9 @@ def _state_cost(jobs: Sequence[Job], folds: Folds, out: Path) -> str:
         f"{len(jobs)} runs of {each}, generators included. Patients: {len(folds.training)} for "
         f"training, {len(folds.validation)} for validation and {len(folds.test)} for testing."
     )
-    cost = "" if run.steps else f", in {_cost(cells, out):.0f} minutes of training"
+    cost = (
+        "" if run.steps else f", in {_cost(cells, out):.0f} minutes of training, and then scoring"
+    )
     log.info("%s\nCells 0 to %d; %d still to run%s.", scale, len(jobs) - 1, left, cost)
     return scale
 
@@ -190,26 +207,24 @@ def _stored(job: Cell | str, out: Path) -> dict[str, Any]:
     if isinstance(job, str):
         return {"error": job}
     path = out / RUNS / f"{job.key}.json"
-    return read_json(path) if path.exists() else {}
+    scans = job.scans.training.scans
+    labelled = f"{len({scan.patient for scan in scans})}/{len(scans)}"
+    return {"labelled": labelled, **(read_json(path) if path.exists() else {})}
 
 
-def _perform(
-    row: Row, draw: tuple[int, ...], job: Cell, out: Path, features: Callable[[], Features]
-) -> str | None:
-    """Run a cell unless it is done. Gives the cause if it fails."""
-    if "patients" in _stored(job, out):
-        return None
-    log.info("Running %s, seed %d.", row.name, draw[1])
-    work = out / WORK / job.key
+def _perform(job: Cell, out: Path, work: Path, features: Callable[[], Features]) -> None:
+    """Run a cell, and store its figures or the cause of its failure."""
     pictures: dict[str, bytes] = {}
     try:
         figures, pictures = job.perform(out / GENERATORS, work, features)
+        record = json_bytes(figures)
     except Stopped:
         raise
-    except (OctavoError, RuntimeError, MemoryError) as error:  # PyTorch's faults are RuntimeErrors.
-        figures = {"error": str(error).partition("\n")[0] or type(error).__name__}
-    shown = {} if any(draw) else pictures
-    files = {out / f"{kind}-{tables.slug(row.name)}.png": png for kind, png in shown.items()}
-    write_files(files | {out / RUNS / f"{job.key}.json": json_bytes(figures)})
+    except Exception as error:  # Whatever it is, the other runs go on.
+        cause = str(error).partition("\n")[0] or type(error).__name__
+        for name in {scan.name for scan in job.scans.training.scans if len(scan.name) > 3}:
+            cause = cause.replace(name, "a scan")
+        record = json_bytes({"error": cause})
+    files = {out / RUNS / f"{job.key}.{kind}.png": png for kind, png in pictures.items()}
+    write_files(files | {out / RUNS / f"{job.key}.json": record})
     shutil.rmtree(work, ignore_errors=True)
-    return figures.get("error")

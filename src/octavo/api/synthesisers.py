@@ -14,6 +14,7 @@ from octavo.core.arrays import Array, Bytes
 from octavo.core.errors import OctavoError
 from octavo.core.scan import DataSet, digest
 from octavo.core.work import Progress, silent
+from octavo.io.datasets import survey
 from octavo.io.files import PathLike
 from octavo.io.generators import read_generator
 from octavo.io.models import CHECKPOINTS
@@ -82,11 +83,24 @@ def fit_scan_generator(
     return fit_generator(name, data, settings.generator, run, pictures, samples)
 
 
-def load_synthesiser(folder: PathLike) -> ScanGenerator | PatchGenerator:
-    """Open a saved generator, or the one in a folder that `synthesise` wrote."""
+def load_synthesiser(
+    folder: PathLike, data: DataSet | PathLike | None = None
+) -> ScanGenerator | PatchGenerator:
+    """Open a saved generator, or the one in a folder that `synthesise` wrote.
+
+    One of whole scans takes its bases from `data`, which it needs if it was saved without any.
+    """
     require_training()
     from octavo.synthesis.learned.generator import ScanGenerator
     from octavo.synthesis.patches.generator import PatchGenerator
 
-    of_patches = read_generator(Path(folder))[0].get("method") in METHODS
-    return PatchGenerator.load(folder) if of_patches else ScanGenerator.load(folder)
+    if read_generator(Path(folder))[0].get("method") in METHODS:
+        return PatchGenerator.load(folder)
+    generator = ScanGenerator.load(folder)
+    if isinstance(data, DataSet):
+        return generator.on(data)
+    if data is not None:
+        return generator.on(survey(Path(data), like=generator.scheme).usable())
+    if not generator.bases:
+        raise OctavoError(f"{folder}: holds no real scans to start from; give a data set as `data`")
+    return generator

@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 import octavo
-from octavo.cli import learning, numbers, scans, studies
+from octavo.cli import learning, numbers, review, scans, studies
 from octavo.cli.terminal import results
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app = typer.Typer(
 PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Scans": (scans.inspect, scans.segment, scans.evaluate, scans.convert),
     "Tables and pages": (numbers.measure, numbers.change, numbers.compare, numbers.report),
+    "Review": (review.review, review.suggest, review.retrain, review.blind, review.ratings),
     "Learning": (
         learning.demo,
         learning.train,

@@ -15,6 +15,7 @@ from octavo.cli.options import (
     Order,
     Overwrite,
     Pattern,
+    Scans,
     Sheet,
     facts,
     words,
@@ -38,7 +39,9 @@ Fovea = Annotated[
 ]
 Coverage = Annotated[float, Option(help="A zone that is covered less than this is blank.")]
 Cvi = Annotated[bool, Option("--cvi", help="Add the choroidal vascularity index.")]
-Scans = Annotated[Path | None, Option(help="Where the results' scans are, if not on record.")]
+Grader = Annotated[
+    list[str] | None, Option(help="Whose reviews count, where several have reviewed one B-scan.")
+]
 Mix = Annotated[bool, Option("--mix", help="Allow different models or devices together.")]
 
 
@@ -54,8 +57,11 @@ def _cases(inputs: list[Path], given: dict[str, Any], progress: Progress) -> Any
         raise OctavoError("--fovea takes a B-scan and a column, such as 24,256") from error
     fovea = (bscan, column) if given["fovea"] else None
     known = facts(*map(given.get, said))
+    if len(graders := given["grader"] or []) > 1 + given.get("agreement", False):
+        raise OctavoError("give one --grader, or two with `measure --agreement`")
+    named = dict(zip(("grader", "beside"), graders, strict=False))
     return octavo.Cases(
-        inputs, known, given["cohort"], fovea, given["scans"], given["mix"], progress
+        inputs, known, sheet, fovea, given["scans"], given["mix"], progress, **named
     )
 
 
@@ -79,11 +85,15 @@ def measure(
     profiles: Annotated[
         bool, Option("--profiles", help="Add every column of a line or a circle.")
     ] = False,
+    agreement: Annotated[
+        bool, Option("--agreement", help="Write two graders' agreement instead.")
+    ] = False,
     between: Between = None,
     fovea: Fovea = None,
     min_coverage: Coverage = 0.8,
     cvi: Cvi = False,
     scans: Scans = None,
+    grader: Grader = None,
     mix: Mix = False,
     overwrite: Overwrite = False,
     axial_um: Axial = None,
@@ -97,7 +107,11 @@ def measure(
     """Write thicknesses and volumes by zone."""
     given = locals()
     with progress_bars() as progress:
-        table = octavo.measurement_table(_cases(inputs, given, progress), _wanted(given), wide)
+        cases, wanted = _cases(inputs, given, progress), _wanted(given)
+        if agreement:
+            table = octavo.Comparison.of_graders(cases, wanted).table()
+        else:
+            table = octavo.measurement_table(cases, wanted, wide)
         table.save(out, overwrite)
     _done(out, table.failures)
 
@@ -113,6 +127,7 @@ def change(
     min_coverage: Coverage = 0.8,
     cvi: Cvi = False,
     scans: Scans = None,
+    grader: Grader = None,
     mix: Mix = False,
     overwrite: Overwrite = False,
     axial_um: Axial = None,
@@ -141,6 +156,7 @@ def compare(
     min_coverage: Coverage = 0.8,
     cvi: Cvi = False,
     scans: Scans = None,
+    grader: Grader = None,
     mix: Mix = False,
     overwrite: Overwrite = False,
     axial_um: Axial = None,
@@ -170,6 +186,7 @@ def report(
     min_coverage: Coverage = 0.8,
     cvi: Cvi = False,
     scans: Scans = None,
+    grader: Grader = None,
     mix: Mix = False,
     overwrite: Overwrite = False,
     axial_um: Axial = None,

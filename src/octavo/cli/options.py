@@ -41,6 +41,7 @@ Resize = Annotated[
     bool, Option("--resize-masks", help="Stretch a mask of another size over its whole scan.")
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is already there.")]
+Scans = Annotated[Path | None, Option(help="Where the results' scans are, if not on record.")]
 Slices = Annotated[bool, Option("--slices", help="Each folder's pictures are one volume.")]
 
 _LACKING = "What a file lacks"

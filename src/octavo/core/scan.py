@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from octavo.core.arrays import Bytes, Floats
+from octavo.core.arrays import Array, Bytes, Floats
 from octavo.core.labels import LabelScheme
 
 Eye = Literal["OD", "OS"]
@@ -179,12 +179,13 @@ class LabelledScan:
     diseased: bool | None = None
     """Where the data set says."""
 
+    def lesions(self, scheme: LabelScheme) -> Array:
+        """Where the mask holds a region other than the disc."""
+        return ((np.arange(256) > len(scheme.layers)) & ~scheme.interrupting).take(self.mask)
+
     def is_diseased(self, scheme: LabelScheme) -> bool:
-        """As the data set says, or else whether the mask holds a region other than the disc."""
-        if self.diseased is not None:
-            return self.diseased
-        lesions = (np.arange(256) > len(scheme.layers)) & ~scheme.interrupting
-        return bool(lesions.take(self.mask).any())
+        """As the data set says, or else whether it has a lesion."""
+        return bool(self.lesions(scheme).any()) if self.diseased is None else self.diseased
 
     def digest(self) -> str:
         """Identifies the picture without its file name, which can hold a patient's."""

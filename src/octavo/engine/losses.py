@@ -3,8 +3,6 @@
 import torch
 from torch import Tensor
 
-from octavo.core.labels import IGNORE
-
 
 def segmentation_loss(logits: Tensor, target: Tensor, dice_classes: slice) -> Tensor:
     """Cross-entropy plus soft Dice over the batch, which gives thin layers their due weight.
@@ -23,12 +21,3 @@ def segmentation_loss(logits: Tensor, target: Tensor, dice_classes: slice) -> Te
         # The Dice of a label that the batch lacks would teach never to draw a rare one.
         loss = loss + ((1 - dice) * (sizes > 0)).mean()
     return loss
-
-
-def lesion_loss(logits: Tensor, target: Tensor) -> Tensor:
-    """Soft Dice of each region in each crop that holds it, so that small lesions count as much."""
-    chance, target = logits.float().softmax(1)[:, 1:].flatten(2), target.flatten(1)[:, None]
-    truth = target == torch.arange(1, logits.shape[1], dtype=target.dtype)[:, None]
-    sizes, drawn = truth.sum(2), (chance * (target != IGNORE)).sum(2)
-    dice = (2 * (chance * truth).sum(2) + 10) / (drawn + sizes + 10)
-    return ((1 - dice) * (sizes > 0)).sum() / (sizes > 0).sum().clamp(min=1)

@@ -24,7 +24,9 @@ REFINE_ROWS = 4
 EDGE_ROWS = 4  # A label this near the band's edge may go on beyond it.
 PICTURE_MARGIN = 2
 THIN_ROWS = 8
-SECOND_LOOK = 0.8  # Under this confidence, a band's mirror image is consulted too.
+# Under this confidence, a band's mirror image is consulted too. So it is wherever a model of
+# regions alone finds one, since its confidence is nearly always high.
+SECOND_LOOK = 0.8
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ def segment_bscan(
         found = _decode(logits, image, frame, scheme)
         if not _cramped(found.mask[0], frame, height, geometry.pitch):
             break
-    if 0 < (found.confidence or 0) < SECOND_LOOK:
+    if 0 < (found.confidence or 0) < SECOND_LOOK or (not scheme.layers and found.mask.any()):
         mirrored = network(np.ascontiguousarray(band[None, None, :, ::-1]))[0, :, ::-1]
         found = _decode((logits + mirrored[:, :outputs]) / 2, image, frame, scheme)
     return found

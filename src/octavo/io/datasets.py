@@ -14,6 +14,7 @@ from octavo.core.labels import IGNORE, LabelScheme, plain
 from octavo.core.scan import DataSet, LabelledScan, Spacing
 from octavo.core.work import in_threads
 from octavo.io import traced
+from octavo.io.accepted import is_reviewed, read_accepted
 from octavo.io.description import FILE_NAME, Description, describe, read_description
 from octavo.io.files import child, files_under
 from octavo.io.formats import suffix_of
@@ -91,6 +92,10 @@ def survey(
     """Read and check a data set. See `read_masks` for `like`."""
     if not folder.is_dir():
         raise OctavoError(f"{folder}: no such folder; give one that holds images/ and masks/")
+    if is_reviewed(folder):
+        data, said = read_accepted(folder), (overrides or Overrides()).applied_to(Description())
+        named = (replace(s, patient=said.patient_of(s.name) or s.patient) for s in data.scans)
+        return Survey(replace(data, scans=tuple(named)))
     if not (listing := listing_of(folder)):
         raise OctavoError(f"{folder}: no images/ and masks/ here; give the folder that holds both")
     found, said = Survey(faults=listing.faults, fatal=listing.fatal), listing.said
@@ -210,16 +215,22 @@ def _check_labels(data: DataSet, files: dict[str, Path], found: Survey) -> None:
         )
 
 
-def write_dataset(folder: Path, like: DataSet, scans: Iterable[Sequence[LabelledScan]]) -> None:
-    """Write scans, each a list of B-scans, into an empty folder, in the scheme of `like`."""
+def write_dataset(
+    folder: Path, like: DataSet, scans: Iterable[Sequence[LabelledScan]], sparse: bool = False
+) -> None:
+    """Write scans, each a list of B-scans, into an empty folder, in the scheme of `like`.
+
+    `sparse` says that they may hold unlabelled pixels, even if those of `like` hold none.
+    """
     (folder / "images").mkdir()
     (folder / "masks").mkdir()
     patients: dict[str, str] = {}
     bases: dict[str, Iterable[str]] = {}
-    sparse = any(IGNORE in scan.mask for scan in like.scans)
+    sparse = sparse or any(IGNORE in scan.mask for scan in like.scans)
     scheme = with_unlabelled(like.scheme) if sparse else like.scheme
 
     def picture(mask: Bytes) -> Image.Image:
+        assert sparse or mask.max() < len(scheme.labels)
         return to_picture(np.minimum(mask, len(scheme.labels) - 1), scheme)
 
     def write(pages: Sequence[LabelledScan]) -> LabelledScan:

@@ -79,13 +79,20 @@ def _beside(path: Path) -> Path:
     return path.with_name(f".{uuid.uuid4().hex}.part")
 
 
-def write_files(contents: Mapping[Path, bytes]) -> None:
-    """Write every file under a hidden name, then move them into place in the order given."""
+def write_files(contents: Mapping[Path, bytes], durable: bool = False) -> None:
+    """Write every file under a hidden name, then move them into place in the order given.
+
+    What is `durable` is on the disk itself by then, as somebody's own work should be.
+    """
     staged = {path: _beside(path) for path in contents}
     try:
         for path, content in contents.items():
             path.parent.mkdir(parents=True, exist_ok=True)
-            staged[path].write_bytes(content)
+            with staged[path].open("wb") as file:
+                file.write(content)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
         for path, part in staged.items():
             part.replace(path)
     except BaseException:

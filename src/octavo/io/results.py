@@ -100,6 +100,22 @@ def write_result(
     stem: Path, scan: Scan, found: Segmentation, model: str, overlay: bytes | None
 ) -> None:
     """Write one scan's files, in place of earlier ones only if nobody has edited those."""
+    facts = {
+        "format_version": FORMAT,
+        "source": os.path.abspath(scan.source) if scan.source and not scan.sheet else None,
+        "sheet": os.path.abspath(scan.sheet) if scan.sheet else None,
+        "source_checksum": source_checksum(scan.source) if scan.source else None,
+        "pixels_checksum": checksum(scan.pixels),
+        **scan.facts(),
+        "anchor": scan.anchor,
+    }
+    replace_result(stem, facts, found, model, overlay)
+
+
+def replace_result(
+    stem: Path, facts: dict[str, Any], found: Segmentation, model: str, overlay: bytes | None
+) -> None:
+    """As `write_result`, with what a record says of the scan."""
     earlier = read_record(stem)
     for ending in edited(stem, earlier):
         path = with_ending(stem, ending)
@@ -110,18 +126,12 @@ def write_result(
     if found.scheme.boundaries:
         contents[TABLE] = boundary_table(found.boundaries, found.scheme.boundaries)
     record = {
-        "format_version": FORMAT,
-        "source": os.path.abspath(scan.source) if scan.source and not scan.sheet else None,
-        "sheet": os.path.abspath(scan.sheet) if scan.sheet else None,
-        "source_checksum": source_checksum(scan.source) if scan.source else None,
-        "pixels_checksum": checksum(scan.pixels),
-        **scan.facts(),
+        **facts,
         "model": model,
         "confidence": None if found.confidence is None else round(found.confidence, 4),
         "flags": found.flags,
         "unchecked": found.unchecked,
         "checksums": {ending: _checksum(content) for ending, content in contents.items()},
-        "anchor": scan.anchor,
         "scheme": found.scheme.to_json(),
         "column_confidence": _percentages(found.column_confidence),
     }

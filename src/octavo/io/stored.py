@@ -1,5 +1,6 @@
 """A result as it now stands on disk, with what its record says of its scan."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +16,10 @@ from octavo.core.scan import Scan, checksum
 from octavo.core.segmentation import Segmentation
 from octavo.io import results
 from octavo.io.cohort import Cohort, row_for
+from octavo.io.files import PathLike
 from octavo.io.formats import read_scans
+from octavo.io.inputs import scans_in
+from octavo.io.reviews import CENTRE, ENDING, Review, read_reviews
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,14 +48,66 @@ class Stored:
         """The endings of the files that somebody has changed."""
         return results.edited(self.stem, self.record)
 
-    def segmentation(self) -> Segmentation:
-        """With corrections: boundaries follow an edited mask, and the mask an edited table."""
+    def segmentation(self, reviews: Sequence[Review] | None = None) -> Segmentation:
+        """With corrections: boundaries follow an edited mask, and the mask an edited table.
+
+        These reviews, or by default everybody's, then take the place of their B-scans.
+        """
         found = results.read_result(self.stem, self.scheme, self.record, intact=not self.edited)
         if found.mask.shape != self.scan.shape:
             raise OctavoError(f"{self.stem}: its mask is not of its scan's size; restore it")
         for mask, lines in zip(found.mask, found.boundaries, strict=True) if self.edited else ():
             self._reconcile(mask, lines)
-        return found
+        return self.with_reviews(found, self.reviews() if reviews is None else reviews)
+
+    def reviews(self, grader: str | None = None) -> list[Review]:
+        """One grader's, or everybody's if no two have reviewed the same B-scan."""
+        own = read_reviews(self.stem, grader)
+        if len({review.bscan for review in own}) < len(own):
+            names = " and ".join(sorted({review.grader for review in own}))
+            raise OctavoError(
+                f"{self.stem}: {names} have each reviewed it; choose one with --grader"
+            )
+        return own
+
+    def drawing(self, review: Review) -> tuple[Bytes, Floats]:
+        """A review's mask and boundaries."""
+        folder = results.with_ending(self.stem, ENDING)
+        if review.pixels_checksum != self.record["pixels_checksum"]:
+            raise OctavoError(f"{folder}: is the review of another picture; move it away")
+        try:
+            return review.drawing(self.scan.shape[1:], len(self.scheme.labels))
+        except (ValueError, TypeError) as error:
+            raise OctavoError(f"{folder}: damaged ({error}); restore it") from error
+
+    def is_settled(self, reviews: Sequence[Review]) -> bool:
+        """Whether every B-scan has a verdict, so that the model no longer matters."""
+        judged = {review.bscan for review in reviews if review.verdict}
+        return len(judged | {*self.scan.missing}) == self.scan.shape[0]
+
+    def centre(self, reviews: Sequence[Review]) -> tuple[float, float] | None:
+        """Where a grader has put the grid."""
+        return next(((r.centre[0], r.centre[1]) for r in reviews if r.centre), None)
+
+    def with_reviews(self, found: Segmentation, reviews: Sequence[Review]) -> Segmentation:
+        """A B-scan that was turned down is blank."""
+        own = [review for review in reviews if review.bscan != CENTRE]
+        if not own:
+            return found
+        mask, lines, refused = found.mask.copy(), found.boundaries.copy(), []
+        known = found.column_confidence
+        sureness = np.ones(self.scan.shape[::2]) if known is None else known.copy()
+        for review in own:
+            at = review.bscan
+            mask[at], lines[at] = self.drawing(review)
+            if review.verdict in ("rejected", "ungradable"):
+                mask[at], lines[at], sureness[at] = 0, np.nan, np.nan
+                refused.append(review.verdict)
+            elif review.verdict and not len(lines[at]):
+                sureness[at] = 1
+        flags = () if self.is_settled(own) else found.flags
+        flags += tuple(f"{refused.count(kind)} B-scan(s) {kind}" for kind in sorted({*refused}))
+        return replace(found, mask=mask, boundaries=lines, flags=flags, column_confidence=sureness)
 
     def _reconcile(self, mask: Bytes, lines: Floats) -> None:
         drawn, whole = boundaries.paint(lines, len(mask)), np.isfinite(lines).all(axis=0)
@@ -98,6 +154,28 @@ class Stored:
             if checksum(scan.pixels) == self.record["pixels_checksum"]:
                 return scan
         raise OctavoError(f"{self.stem}: its scan no longer reads the same; segment it again")
+
+
+@dataclass(eq=False)
+class Finder:
+    """Reads results' scans from where they were, or from a folder to which they have moved."""
+
+    folder: PathLike | None = None
+
+    @cached_property
+    def _moved(self) -> dict[str, Path]:
+        files = [job.source for job in scans_in(Path(self.folder))] if self.folder else []
+        return {results.source_checksum(path): path for path in files}
+
+    @cached_property
+    def _volumes(self) -> dict[str, Path]:
+        folders = {path.parent for path in self._moved.values()}
+        return {results.source_checksum(folder): folder for folder in folders}
+
+    def __call__(self, stored: Stored) -> Scan:
+        """The scan with its pixels."""
+        wanted = stored.record["source_checksum"]
+        return stored.pictures(self._moved.get(wanted) or self._volumes.get(wanted))
 
 
 def discreet(message: object, stem: Path, sheet: Cohort | None) -> str:

@@ -38,6 +38,11 @@ class Case:
     fovea: Fovea | None = None
     pictures: Callable[[], Scan] | None = field(default=None, repr=False)
     """Reads the scan with its pixels, where `scan` has none."""
+    graders: tuple[str, ...] = ()
+    reviewed: int = 0
+    """How many B-scans they have corrected or given a verdict."""
+    settled: bool = False
+    """Whether all have a verdict."""
 
     @classmethod
     def of_device(cls, name: str, scan: Scan) -> Case:

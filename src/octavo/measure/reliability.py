@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from octavo.core.arrays import Floats
+from octavo.core.arrays import Array, Floats
 
 
 def agreement(first: Floats, second: Floats) -> dict[str, float]:
@@ -27,3 +27,14 @@ def agreement(first: Floats, second: Floats) -> dict[str, float]:
         "upper_limit": bias + 1.96 * spread,
         "icc": float((scans - error) / total) if total > 0 else np.nan,
     }
+
+
+def kappa(ratings: Array) -> float:
+    """Of yes-or-no ratings (raters, items): Cohen's for two raters, and Conger's form for more."""
+    if len(ratings) < 2 or not ratings.shape[1]:
+        return np.nan
+    first, second = np.triu_indices(len(ratings), 1)
+    yes = ratings.mean(axis=1)
+    seen = (ratings[first] == ratings[second]).mean()
+    chance = (yes[first] * yes[second] + (1 - yes[first]) * (1 - yes[second])).mean()
+    return float((seen - chance) / (1 - chance)) if chance < 1 else np.nan

@@ -15,7 +15,7 @@ from octavo.core.segmentation import Segmentation
 from octavo.core.work import in_threads
 from octavo.engine.checkpoint import Part
 from octavo.engine.loop import Run, fit, seeded
-from octavo.engine.losses import lesion_loss, segmentation_loss
+from octavo.engine.losses import segmentation_loss
 from octavo.engine.optimise import Muon, descend, mixed_precision, schedule
 from octavo.inference.bands import BandGeometry, head_sizes, segment_bscan
 from octavo.inference.retina import locate
@@ -31,6 +31,7 @@ from octavo.simulate import SCHEME
 from octavo.synthesis.kinship import Kinship, kinship
 
 Segment = Callable[[Bytes], Segmentation]
+MANY_SCANS = 16
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,9 @@ class BandSettings:
         if plan.recipe == "band":
             return settings
         unet = plan.settings.unet
-        shape = replace(settings, network=plan.recipe, widths=unet.widths, stem=(1, 1), pitch=1)
+        shape = replace(
+            settings, network=plan.recipe, widths=unet.widths, stem=(1, 1), pitch=1, zoom=1
+        )
         return replace(shape, batch=unet.batch, crop=unet.crop or 2**16, adam_lr=unet.lr, fall=1)
 
     @classmethod
@@ -77,8 +80,8 @@ class BandSettings:
             return replace(settings, loss_stride=1)
         weight = min(max(len(scheme.regions) / len(scheme.layers), 0.3), 1)
         settings = replace(settings, region_weight=weight)
-        if all(region.interrupts for region in scheme.regions):
-            # Only fluid has walls as fine across as in depth; layers need half the columns.
+        if all(region.interrupts for region in scheme.regions) and len(data.scans) < MANY_SCANS:
+            # Only fluid has walls as fine across as in depth, and few scans can't teach more.
             return replace(settings, stem=(4, 8), pitch=4, crop=384)
         return settings
 
@@ -160,8 +163,6 @@ class BandTask:
         if self.scheme.layers:
             loss = loss * self.settings.region_weight
             loss = loss + segmentation_loss(stack, classes[:, 0], slice(1, -1))
-        else:
-            loss = loss + lesion_loss(cover, classes[:, 1])
         schedule(self.optimisers.values(), index, share, self.settings.fall)
         descend(loss, [*self.optimisers.values()])
         return {"loss": loss.item()}

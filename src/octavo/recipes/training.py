@@ -18,6 +18,7 @@ from octavo.io.models import ModelFiles
 from octavo.recipes import band, builtin, patch, validation
 from octavo.recipes.plan import Plan, Trained
 from octavo.recipes.settings import PATCH_RECIPES
+from octavo.synthesis.learned.settings import LEARNED
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +28,10 @@ FEW_STEPS = 150
 def train(data: DataSet, plan: Plan, run: Run) -> ModelFiles:
     """Set scans aside, and train one model."""
     split = validation.split(data, plan.seed)
+    if (
+        split.rejoins and plan.synthesis in LEARNED
+    ):  # A generator is fitted once, so none rejoins it.
+        split = validation.Split(data, data, (), False)
     log.info(split.describe())
     return package(train_on(split, plan, run), split, plan)
 

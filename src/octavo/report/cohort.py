@@ -70,7 +70,16 @@ def cohort_page(
         columns=columns,
         facts=[
             k
-            for k in ("subject", "visit", "eye", "device", "pattern", "source", "centred_on")
+            for k in (
+                "subject",
+                "visit",
+                "eye",
+                "device",
+                "pattern",
+                "source",
+                "grader",
+                "centred_on",
+            )
             if any(e.facts[k] for e in entries)
         ],
         doubtful=int(doubtful.sum()),

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+import octavo
 from octavo import synthesis
 from octavo.core.errors import OctavoError
 from octavo.core.patches import PatchSet, class_names
@@ -29,6 +30,7 @@ from octavo.recipes import training
 from octavo.recipes.classifier import score
 from octavo.recipes.generators import GENERATOR_SHARE
 from octavo.recipes.plan import Plan
+from octavo.recipes.settings import PATCH_RECIPES
 from octavo.recipes.validation import Split
 from octavo.studies import fid
 from octavo.studies.design import Choices, Protocol
@@ -56,6 +58,8 @@ def plan_of(choices: Choices, scans: Selection, seed: int) -> Plan:
     pictures = [scan.image for scan in scans.unlabelled]
     method, pretrained = synthesis.known(choices.synthesis, recipe), not choices.from_scratch
     settings = choices.settings.used_by(recipe, method)
+    if recipe in PATCH_RECIPES:
+        settings.patches.chosen(scans.training.scheme)
     if settings.classifier.source == "real" and not pictures:  # No GAN, so such rows share a run.
         settings = replace(settings, gan=GanSettings())
     return Plan(recipe, method, seed, settings, pictures, pretrained and recipe == "band")
@@ -93,7 +97,7 @@ class Cell:
         plan, run = self.plan, self.run
         own = plan.settings.patches, plan.settings.gan, plan.settings.generator
         targets = [s.digest() for s in self.scans.unlabelled if plan.synthesis == "registration"]
-        data = self.scans.fitting.digest()
+        data = self.scans.fitting.digest(), Model.builtin().hash, octavo.__version__
         return key_of(plan.synthesis, own, data, targets, run.seed, run.steps, self.seconds[0])
 
     @cached_property
@@ -105,7 +109,13 @@ class Cell:
         ]
         others = [scan.digest() for scan in self.scans.unlabelled]
         return key_of(
-            self.generator_key, self.plan, data, others, asked, self.seconds, Model.builtin().hash
+            self.generator_key,
+            self.plan,
+            data,
+            others,
+            asked,
+            self.seconds,
+            self.scans.scored.spacing,
         )
 
     def patches(self, data: DataSet) -> PatchSet:
@@ -204,7 +214,7 @@ class Cell:
         places = np.linspace(0, len(data.scans) - 1, self.protocol.test_scans or len(data.scans))
         scans = [data.scans[i] for i in np.unique(places.round().astype(int))]
         pairing = Pairing.of(model.scheme, data.scheme)
-        distances = any(metric.startswith("hausdorff") for metric in self.protocol.metrics)
+        distances = self.protocol.asks_for("missed")
 
         def compare(scan: LabelledScan) -> Any:
             found = model.segment(Scan(scan.image[None]))
@@ -217,7 +227,7 @@ class Cell:
                 f"{metric} {name}".strip(): value
                 for name, values in parts
                 for metric, value in values.items()
-                if metric.removesuffix("_um") in self.protocol.metrics and value is not None
+                if self.protocol.asks_for(metric) and value is not None
             }
         if "segmentation" in self.protocol.figures:
             tiles = []

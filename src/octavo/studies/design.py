@@ -60,7 +60,12 @@ class Choices:
         """With a file's keys and values. A key with a dot is a setting."""
         own = {key: value for key, value in table.items() if "." not in key}
         dotted = [f"{key}={_text(value)}" for key, value in table.items() if "." in key]
-        said = assigned(self, {key: _text(value) for key, value in own.items()}, but=["changes"])
+        names, general = ([entry.name for entry in fields(kind)] for kind in (Choices, Protocol))
+        for key in own.keys() - set(names):
+            if (word := nearest(key, names + general)) in general:
+                raise OctavoError(f"no {key!r} here; the nearest is {word!r}, at the top of a file")
+        texts = {key: _text(value).casefold() for key, value in own.items()}
+        said = assigned(self, texts, but=["changes"])
         said = replace(said, changes=(*self.changes, *dotted))
         Settings.of(said.preset, said.changes)
         return said
@@ -88,15 +93,25 @@ class Protocol:
     """How many are segmented; 0 for all."""
     fid_patches: int = 2000
     metrics: tuple[str, ...] = ("dice", "hausdorff", "mae")
+    average: Literal["mean", "median"] = "mean"
+    """Over patients."""
+    compare: str = ""
+    """The key of the grid, or "case", along which rows are compared; by default, the last."""
     figures: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        check(self, may_be_zero=["test_scans"])
-        if len(self.shares) != 3 or abs(sum(self.shares) - 1) > 0.011:
+        check(self, may_be_zero=["test_scans", "shares"])
+        if len(self.shares) != 3 or abs(sum(self.shares) - 1) > 0.011 or not self.shares[0]:
             raise OctavoError("shares must be three that sum to 1: training, validation and test")
         for kind, known in (("metrics", METRICS), ("figures", FIGURES)):
             for word in set(getattr(self, kind)) - {*known, ""}:
                 raise OctavoError(f"no {word!r} in {kind}; the nearest is {nearest(word, known)!r}")
+
+    def asks_for(self, metric: str) -> bool:
+        """A Hausdorff distance passes over what was missed altogether, so that is counted too."""
+        if metric == "missed":
+            return "hausdorff" in self.metrics or "hausdorff95" in self.metrics
+        return metric.removesuffix("_um") in self.metrics
 
 
 @dataclass(frozen=True)
@@ -114,7 +129,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Study:
-    """Rows are compared with the first along the last axis."""
+    """A study file's contents, and the changes that the command line makes to every row."""
 
     protocol: Protocol
     fixed: Mapping[str, Any] = field(default_factory=dict)
@@ -125,7 +140,10 @@ class Study:
     def rows(self, devices: Sequence[str] = ("each",)) -> Iterator[Row]:
         """Every case with every combination of the grid. `devices` take the place of "each"."""
         axes = {key: values for key, values in self.grid.items() if key not in self.overrides}
-        axes = {k: devices if (k, *v) == ("device", "each") else v for k, v in axes.items()}
+        axes = {
+            k: devices if f"{k}={_text(v)}".casefold() == "device=each" else v
+            for k, v in axes.items()
+        }
         start = Choices().changed(self.fixed)
         for number, case in enumerate(self.cases or [{}], 1):
             own = start.changed({key: value for key, value in case.items() if key != "name"})
@@ -171,6 +189,9 @@ def read_study(name: str | Path, changes: Sequence[str] = ()) -> Study:
         rows = list(itertools.islice(study.rows(), MAX_RUNS + 1))
         if not 0 < len(rows) == len({row.name for row in rows}) <= MAX_RUNS:
             raise OctavoError(f"the grid must have 1 to {MAX_RUNS:,} rows, each of its own name")
+        axes = ["case", *grid] if study.cases else [*grid]
+        if (axis := study.protocol.compare) and axis not in axes:
+            raise OctavoError(f"can't compare along {axis!r}; choose among {', '.join(axes)}")
         of_patches = {"accuracy", "patch_loss", "fid", "confusion", "umap"}
         wanted = of_patches & {*study.protocol.metrics, *study.protocol.figures}
         if wanted and not any(row.choices.recipe in PATCH_RECIPES for row in rows):

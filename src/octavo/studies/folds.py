@@ -85,6 +85,9 @@ def select(
 
     def labelled(groups: Sequence[Group], state: str) -> DataSet:
         groups = _in_turn(among(groups, state, True), like.scheme, stratify)
+        if choices.subjects and not like.scheme.layers and state == "mixed":
+            # A patient without a lesion has no label at all.
+            groups = [g for g in groups if any(scan.is_diseased(like.scheme) for scan in g)]
         if choices.subjects > len(groups):
             raise OctavoError(f"{choices.subjects} subjects are asked for, of {len(groups)}")
         if choices.subjects:
@@ -122,5 +125,7 @@ def _in_turn(groups: Sequence[Group], scheme: LabelScheme, by: str) -> list[Grou
 
 def _data(like: DataSet, scans: Sequence[LabelledScan], what: str) -> DataSet:
     if not scans:
-        raise OctavoError(f"there is no {what} scan for this row; stratify, or choose other scans")
+        raise OctavoError(
+            f"there is no {what} scan for this row; change its train_on, test_on or stratify"
+        )
     return replace(like, scans=tuple(scans))

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import zlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +17,9 @@ from octavo.io.tables import as_text
 from octavo.studies.design import Protocol, Row
 
 MIN_PATIENTS = 5  # For an interval.
+INTERVAL = ("mean-difference", "low", "high")
 TITLES = {
+    "missed": "Missed scans",
     "dice": "Dice",
     "hausdorff": "HD (px)",
     "hausdorff95": "HD95 (px)",
@@ -42,20 +45,21 @@ class Outcome:
         done, failed = (sum(key in run for run in self.runs) for key in ("patients", "error"))
         return f"{done} of {len(self.runs)}" + f", {failed} failed" * bool(failed)
 
-    def patients(self, metric: str) -> dict[str, float]:
-        """Each patient's mean over the runs."""
+    def patients(self, metric: str, beside: "Outcome | None" = None) -> dict[str, float]:
+        """Each patient's mean over the runs; with `beside`, over those that it has done too."""
         values: dict[str, list[float]] = defaultdict(list)
-        for run in self.runs:
+        for run, other in zip(self.runs, (beside or self).runs, strict=True):
             for patient, scores in run.get("patients", {}).items():
-                values[patient] += [scores[metric]] if metric in scores else []
-        return {patient: float(np.mean(own)) for patient, own in values.items() if own}
+                if metric in scores and metric in other.get("patients", {}).get(patient, ()):
+                    values[patient].append(scores[metric])
+        return {patient: float(np.mean(own)) for patient, own in values.items()}
 
-    def mean(self, metric: str) -> float | None:
+    def overall(self, metric: str, average: str) -> float | None:
         """Over patients; for the FID, the last one's over runs."""
         values = list(self.patients(metric).values())
         if metric == "fid":
             values = [run["fid"][-1] for run in self.runs if "fid" in run]
-        return float(np.mean(values)) if values else None
+        return float(getattr(np, average)(values)) if values else None
 
     def average(self, key: str) -> Any:
         """Of an array that runs hold, or None."""
@@ -63,24 +67,32 @@ class Outcome:
         return np.mean(arrays, axis=0) if arrays else None
 
 
-def difference(ours: Mapping[str, float], theirs: Mapping[str, float]) -> str:
+def difference(ours: Mapping[str, float], theirs: Mapping[str, float]) -> dict[str, Any]:
     """The mean over shared patients, with its 95 % bootstrap interval; of a few, each one's."""
     apart = np.array([value - theirs[name] for name, value in ours.items() if name in theirs])
-    if len(apart) < MIN_PATIENTS:
-        return "; ".join(f"{value:+.3f}" for value in apart)
-    rng = np.random.default_rng(0)
-    interval = stats.bootstrap((apart,), np.mean, method="percentile", rng=rng).confidence_interval
-    return f"{apart.mean():+.3f} ({interval.low:+.3f} to {interval.high:+.3f})"
+    numbers: list[Any] = [None] * 3
+    text = "; ".join(f"{value:+.3f}" for value in apart)
+    if len(apart) >= MIN_PATIENTS:
+        rng = np.random.default_rng(0)
+        found = stats.bootstrap((apart,), np.mean, method="percentile", rng=rng)
+        numbers = [float(apart.mean()), *map(float, found.confidence_interval)]
+        text = "{:+.3f} ({:+.3f} to {:+.3f})".format(*numbers)
+    return dict(zip(("difference", *INTERVAL), [text, *numbers], strict=True))
 
 
-def reference(outcome: Outcome, outcomes: Sequence[Outcome]) -> Outcome:
-    """The first row that differs from this one on the last axis alone."""
-    return next(other for other in outcomes if other.row.place[:-1] == outcome.row.place[:-1])
+def reference(outcome: Outcome, outcomes: Sequence[Outcome], axis: str) -> Outcome:
+    """The first row that differs from this one along that axis alone."""
+
+    def rest(row: Row) -> Any:
+        return [pair for pair in row.place if pair[0] != axis] if axis else row.place[:-1]
+
+    return next(other for other in outcomes if rest(other.row) == rest(outcome.row))
 
 
 def slug(name: str) -> str:
     """A row's name as part of a file's."""
-    return re.sub(r"[^\w.]+", "-", name).strip("-.")[:80]
+    words = re.sub(r"[^\w.]+", "-", name).strip("-.")
+    return words if len(words) <= 80 else f"{words[:70]}-{zlib.crc32(name.encode()):08x}"
 
 
 def summary(protocol: Protocol, outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
@@ -92,17 +104,21 @@ def summary(protocol: Protocol, outcomes: Sequence[Outcome]) -> list[dict[str, A
         for scores in run.get("patients", {}).values()
         for metric in scores
     )
-    parts = [name for name in held if name.split()[0].removesuffix("_um") in protocol.metrics]
+    parts = [name for name in held if protocol.asks_for(name.split()[0])]
     main = [name for name in protocol.metrics if name in (*held, "fid")]
     lines = []
     for outcome in outcomes:
         line: dict[str, Any] = {**dict(outcome.row.place), "runs": outcome.state}
-        other = reference(outcome, outcomes)
+        line["labelled"] = "; ".join(
+            dict.fromkeys(r["labelled"] for r in outcome.runs if "labelled" in r)
+        )
+        other = reference(outcome, outcomes, protocol.compare)
         for metric in dict.fromkeys([*main, *parts]):
-            line[metric] = outcome.mean(metric)
+            line[metric] = outcome.overall(metric, protocol.average)
             if metric in main and metric != "fid" and len(outcomes) > 1:
-                own = {} if other is outcome else outcome.patients(metric)
-                line[f"{metric} difference"] = difference(own, other.patients(metric))
+                own = {} if other is outcome else outcome.patients(metric, other)
+                apart = difference(own, other.patients(metric, outcome))
+                line |= {f"{metric} {name}": value for name, value in apart.items()}
         lines.append(line)
     return lines
 
@@ -128,13 +144,15 @@ def _markdown(lines: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> list[s
 def files(protocol: Protocol, outcomes: Sequence[Outcome], scale: str) -> dict[str, bytes]:
     """table.md, table.csv, runs.csv and the figures."""
     lines, axes = summary(protocol, outcomes), [key for key, _ in outcomes[0].row.place]
-    detail = [k for k in lines[0] if " " in k and not k.endswith(" difference")]
+    shown = [key for key in lines[0] if key.rpartition(" ")[2] not in INTERVAL]
+    detail = [key for key in shown if " " in key and not key.endswith(" difference")]
     page = [f"# {protocol.title}", "", *([protocol.claim, ""] if protocol.claim else []), scale, ""]
-    page += _markdown(lines, [key for key in lines[0] if key not in detail])
+    page += _markdown(lines, [key for key in shown if key not in detail])
     page += [
-        "Each figure is a mean over patients. A difference is from the first row that differs in "
-        "the last setting alone, with a 95 % bootstrap interval over patients; below "
-        f"{MIN_PATIENTS} patients, each one's is given instead.",
+        f"`labelled` is patients/scans. Figures are {protocol.average}s of patients. A difference "
+        f"is from the first row that differs in {protocol.compare or 'the last setting'} alone, on "
+        "the seeds that both have done: their mean, with its 95 % bootstrap interval, "
+        f"or, below {MIN_PATIENTS} patients, each one's.",
         "",
         *(_markdown(lines, [*axes, *detail]) if detail else []),
     ]
@@ -168,11 +186,11 @@ def _figures(protocol: Protocol, outcomes: Sequence[Outcome]) -> dict[str, bytes
         lines = {k: (np.linspace(0, 1, len(v) + 1)[1:].tolist(), v) for k, v in curves.items()}
         figures["fid.png"] = plots.curves(lines, "Share of training", "FID")
     for outcome in outcomes:
-        other = reference(outcome, outcomes)
+        other = reference(outcome, outcomes, protocol.compare)
         ours, theirs = outcome.average("confusion"), other.average("confusion")
         if other is not outcome and ours is not None and np.shape(ours) == np.shape(theirs):
             names = next(run["classes"] for run in outcome.runs if "classes" in run)
-            title = f"{outcome.row.place[-1][1]} minus {other.row.place[-1][1]}"
+            title = f"{outcome.row.name}\nminus {other.row.name}"
             figure = plots.confusion_difference(ours - theirs, names, title)
             figures[f"confusion-{slug(outcome.row.name)}.png"] = figure
     return {name: plots.png(figure) for name, figure in figures.items()}

@@ -15,7 +15,8 @@ from octavo.synthesis.base import Synthesiser
 class ScanDataset(torch.utils.data.Dataset[tuple[Tensor, Tensor]]):
     """Pictures (1, rows, columns) from 0 to 1, and masks (rows, columns) of label indices.
 
-    An item depends only on the seed and its index, so workers never repeat each other.
+    Pixels that nobody labelled are 255. An item depends only on the seed and its index, so
+    workers never repeat each other.
     """
 
     synthesiser: Synthesiser

@@ -66,8 +66,11 @@ def kinship(data: DataSet) -> Kinship | None:
         offsets.append(offset)
     fluids = _fluids(pairs, len(data.scheme.layers))
     regions = enumerate(data.scheme.regions, len(data.scheme.layers) + 1)
-    if any(not region.interrupts and index not in fluids for index, region in regions):
-        return None
+    for index, region in regions:
+        if region.name.upper() in (names := [fluid.name for fluid in SCHEME.regions]):
+            fluids[names.index(region.name.upper())] = index
+        elif not region.interrupts and index not in fluids and held[:, index].any():
+            return None
     return Kinship(
         np.array(places, np.intp), np.array(offsets, np.float32), fluids, RETINA_UM / thickness
     )

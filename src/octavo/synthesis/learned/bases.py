@@ -51,7 +51,7 @@ class Base:
             floor = len(self.anatomy) - (self.anatomy[::-1] > 0).argmax(axis=0)
             centre = boundaries.bridge(np.where(held, floor, np.nan)).astype(np.float32)
         return replace(
-            found, centre=ndimage.gaussian_filter1d(centre, len(held) / 16, mode="nearest")
+            found, centre=ndimage.gaussian_filter1d(centre, len(centre) / 16, mode="nearest")
         )
 
     @cached_property
@@ -70,8 +70,8 @@ class Base:
 
 
 def supplied_layers(data: DataSet) -> int:
-    """How many layers the built-in model adds: one alone has no geometry to relate."""
-    return len(SUPPLIED) - 1 if len(data.scheme.layers) < 2 else 0
+    """How many layers the built-in model adds: fluid alone has no geometry to relate."""
+    return 0 if data.scheme.layers else len(SUPPLIED) - 1
 
 
 def with_anatomy(data: DataSet) -> list[Base]:
@@ -90,7 +90,7 @@ def with_anatomy(data: DataSet) -> list[Base]:
         return Base(scan, np.where(own > 0, own + np.uint8(added), layers), not found.flags)
 
     if added:
-        log.info("The masks hold too few layers to relate, so the built-in model supplies them.")
+        log.info("The masks hold no layers, so the built-in model supplies them.")
     return list(in_threads(base, data.scans))
 
 
@@ -172,7 +172,11 @@ class Framing:
 
 def deformed(base: Base, rows: Floats, columns: Floats, image: Array | None = None) -> LabelledScan:
     """Picture and mask, moved alike."""
-    greys = warp(base.picture if image is None else image, rows, columns)
+    # Past its edges a picture goes on as its mirror image, unless that would show the retina.
+    held, height = np.flatnonzero(base.anatomy.any(axis=1)), len(base.anatomy)
+    ghost = len(held) and (held[0] < -rows.min() or height - held[-1] < rows.max() - height)
+    fill = base.retina.dark if ghost else None
+    greys = warp(base.picture if image is None else image, rows, columns, fill)
     return made_from(base, greys, warp_labels(base.scan.mask, rows, columns))
 
 

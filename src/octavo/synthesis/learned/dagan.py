@@ -10,12 +10,15 @@ from octavo.core.scan import LabelledScan
 from octavo.engine.adversarial import LOSSES, Duel
 from octavo.engine.optimise import mixed_precision
 from octavo.networks.critics import patch_critic
+from octavo.synthesis.learned import grids
 from octavo.synthesis.learned.bases import Base, made_from
-from octavo.synthesis.learned.painter import Painter
+from octavo.synthesis.learned.painter import Painter, smoothed, sway
 
-LATENT, PENALTY = 3, 10.0
-KEEP = 3.0  # The logit by which a pixel prefers its base's label.
-CELL = 32  # Pixels per draw of noise.
+PENALTY = 10.0
+CELL = 32  # Pixels between the knots of a displacement.
+# The most that a sample may differ from its base: pixels across and down, the logarithm of its
+# gain, and the chance of a label. Left free, the network paints ripples, and stray masks.
+MOVES, GAIN, OUTLINE = (10.0, 10.0), 0.3, 0.15
 
 
 class Dagan(Painter):
@@ -24,7 +27,7 @@ class Dagan(Painter):
     def build(self) -> None:
         """The encoder-decoder and its critic."""
         channels = 1 + self.framing.maps
-        self.network = self.unet(channels + LATENT + 1, channels + 1)
+        self.network = self.unet(channels + 3, channels + 3)
         self.critic = patch_critic(2 * channels, self.settings.critic_widths)
         self.duel = Duel(
             self.adam("generator", self.network, beta1=0.0),
@@ -35,20 +38,26 @@ class Dagan(Painter):
     def generate(self, x: Tensor, source: torch.Generator | None = None) -> tuple[Tensor, Tensor]:
         """Pictures, and the chances of the background and each label."""
         count, _, rows, columns = x.shape
-        broad = torch.randn(count, LATENT, rows // CELL + 1, columns // CELL + 1, generator=source)
-        broad = functional.interpolate(broad, (rows, columns), mode="bilinear")
-        grain = torch.randn(count, 1, rows, columns, generator=source)
+        noise = torch.randn(
+            count, 3, rows // (2 * CELL) + 1, columns // (2 * CELL) + 1, generator=source
+        )
+        noise = functional.interpolate(noise, (rows, columns), mode="bicubic")
         with mixed_precision():
-            change = self.network(torch.cat([x, broad, 0.3 * grain], dim=1)).float()
-        held = torch.cat([1 - x[:, 1:].sum(1, keepdim=True), x[:, 1:]], dim=1)
-        # Labels are smoothed, or the network's cells would show in their outlines.
-        logits = functional.avg_pool2d(KEEP * held + change[:, 1:], 3, 1, 1)
-        return x[:, :1] + 0.3 * change[:, :1], (2 * logits).softmax(1)
+            output = self.network(torch.cat([x, noise], dim=1)).float()
+        change = output[:, :3] / 3 + 0.6 * noise
+        knots = functional.avg_pool2d(change[:, :2], CELL).tanh()
+        moved = grids.resample(x, sway(x[:, 1:], knots, MOVES))
+        picture = moved[:, :1] * torch.exp(GAIN * smoothed(change[:, 2:], 8).tanh())
+        held = torch.cat([1 - moved[:, 1:].sum(1, keepdim=True), moved[:, 1:]], dim=1)
+        return picture, (8 * (held + OUTLINE * smoothed(output[:, 3:], 8).tanh())).softmax(1)
 
     def update(self) -> Mapping[str, float]:
         """One step of each."""
         bases, places = self.draw(self.settings.batch), torch.rand(self.settings.batch, 2)
         x, other = self.crops(bases, places), self.crops(self.others(bases), places)
+        # Moved by part of a pixel, so that interpolation gives nothing away.
+        aside = torch.rand(len(x), 1, 1, 2) / torch.tensor(self.settings.crop[::-1]) * 2
+        other[:, :1] = grids.resample(other[:, :1], grids.identity(other) + aside)
         picture, chances = self.generate(x)
         # The critic sees hard labels, as real ones are; the gradient passes through the chances.
         hard = (chances == chances.amax(1, keepdim=True)).float() + chances - chances.detach()

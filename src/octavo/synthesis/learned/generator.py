@@ -102,17 +102,17 @@ class ScanGenerator:
             return self
         return replace(self, bases=with_anatomy(data) if self.framing else _as_they_are(data))
 
-    def save(self, folder: PathLike) -> None:
-        """Write into a new or empty folder. Base scans go with it, under digests for names."""
+    def save(self, folder: PathLike, with_scans: bool = True) -> None:
+        """Write into a new or empty folder, with its real base scans under digests for names."""
         patients = dict.fromkeys(base.scan.patient for base in self.bases if base.scan.patient)
         alias = {patient: f"patient{number}" for number, patient in enumerate(patients, 1)}
         tensors, scans = {f"network/{k}": v for k, v in self.weights.items()}, []
-        for place, base in enumerate(self.bases):
+        for place, base in enumerate(self.bases if with_scans else ()):
             scan = base.scan
             tensors[f"base/{place}"] = torch.from_numpy(
                 np.stack([scan.image, scan.mask, base.anatomy])
             )
-            scans.append([alias.get(scan.patient or ""), scan.diseased, base.trusted])
+            scans.append([alias.get(scan.patient or ""), scan.diseased, scan.bases, base.trusted])
         config = {
             "method": self.method,
             "scheme": self.scheme.to_json(),
@@ -133,9 +133,9 @@ class ScanGenerator:
         config, content = read_generator(Path(folder))
         try:
             tensors, bases = safetensors.torch.load(content), []
-            for place, (patient, diseased, trusted) in enumerate(config["bases"]):
+            for place, (patient, diseased, origins, trusted) in enumerate(config["bases"]):
                 image, mask, anatomy = tensors.pop(f"base/{place}").numpy()
-                scan = LabelledScan("", image, mask, patient, diseased=diseased)
+                scan = LabelledScan("", image, mask, patient, bases=(*origins,), diseased=diseased)
                 bases.append(Base(replace(scan, name=scan.digest()), anatomy, trusted))
             return cls(
                 config["method"],
@@ -207,15 +207,13 @@ def _seconds_each(generator: ScanGenerator) -> float:
 
 
 def _health(generator: ScanGenerator, seed: int) -> Health:
-    def triple(index: int) -> tuple[LabelledScan, LabelledScan, LabelledScan]:
-        rng = np.random.default_rng([seed, index])
-        return (
-            generator.bases[index].scan,
-            generator.sample(index, rng),
-            generator.sample(index, rng),
-        )
+    bases, scheme = generator.bases, generator.scheme
+    # A dry scan can't show that lesions have been lost.
+    telling = [i for i, base in enumerate(bases) if base.scan.lesions(scheme).any()]
+    telling = telling or list(range(len(bases)))
 
-    # The most labelled bases: a dry scan can't show that labels have been lost.
-    areas = np.array([np.count_nonzero(base.scan.mask) for base in generator.bases])
-    held = np.flatnonzero(areas >= min(areas.max(), 1))
-    return Health.of(list(in_threads(triple, held[:: -(-len(held) // CHECKED)].tolist())))
+    def triple(turn: int) -> tuple[LabelledScan, LabelledScan, LabelledScan]:
+        index, rng = telling[turn * len(telling) // CHECKED], np.random.default_rng([seed, turn])
+        return bases[index].scan, generator.sample(index, rng), generator.sample(index, rng)
+
+    return Health.of(list(in_threads(triple, range(CHECKED))), scheme)

@@ -1,16 +1,20 @@
 """GeoGAN (Mahapatra et al., 2020): as its text has it, and with a displacement for its output."""
 
+import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
 from octavo.core.arrays import Bytes, Floats
 from octavo.core.labels import IGNORE
 from octavo.core.scan import LabelledScan
+from octavo.core.warp import warp_labels
 from octavo.engine.adversarial import LOSSES, Duel
 from octavo.engine.loop import Run, fit
 from octavo.engine.optimise import descend, mixed_precision
@@ -25,6 +29,7 @@ from octavo.synthesis.learned.shapes import ShapeTask, shape_loss
 SHAPE_SHARE = 0.3  # Of the run, for the shape network.
 POSE_DIVERSITY, DIVERSITY_WEIGHT = 0.5, 20.0
 FIT_WEIGHT, SMOOTHNESS, RESTRAINT = 30.0, 300.0, 6.0
+KEEP, LEEWAY = 6.0, 0.35  # Of the literal reading: the posed mask's logit, and the U-Net's share.
 
 
 def kl_divergence(posterior: Latent, prior: Latent) -> Tensor:
@@ -50,16 +55,17 @@ class GeoGan(Method):
 
     network: GeoGenerator
 
-    def outputs(self, fold: int) -> int:
-        """The U-Net's channels, when its cells are `fold` of the frame's wide."""
+    def outputs(self) -> int:
+        """The U-Net's channels."""
         return len(grids.STRETCH_LIMITS)
 
     def build(self) -> None:
         """The generator, the mask discriminator, the classifier and the shape network."""
         settings, maps = self.settings, self.framing.maps
         finest = 2 if settings.latents == "coarse" else 0
-        self.kept = ABLATIONS[settings.ablation]
-        self.network = GeoGenerator(maps, self.outputs(2**finest), settings.widths, finest)
+        # A single label has no other to relate to.
+        self.kept = {*ABLATIONS[settings.ablation]} - ({"shape"} if maps < 2 else set())
+        self.network = GeoGenerator(maps, self.outputs(), settings.widths, finest)
         self.critic = patch_critic(2 * maps, settings.critic_widths)
         self.classifier = patch_critic(1, settings.critic_widths, outputs=2)
         self.shapes = ShapeNet(maps, settings.shape_widths, 8 * settings.shape_widths[-1])
@@ -74,7 +80,9 @@ class GeoGan(Method):
     def prepare(self, run: Run, unlabelled: Sequence[Bytes]) -> None:
         """Train the shape network, and freeze it."""
         if "shape" in self.kept:
-            fit(ShapeTask(self.shapes, self), run.part("Shape network", 0, SHAPE_SHARE))
+            spent, own = time.monotonic() - run.started, run.part("Shape network", 0, SHAPE_SHARE)
+            seconds = spent + SHAPE_SHARE * (run.seconds - spent)
+            fit(ShapeTask(self.shapes, self), replace(own, seconds=seconds))
         self.shapes.zero_grad()
         self.shapes.requires_grad_(False)
 
@@ -199,27 +207,33 @@ class GeoGan(Method):
 
 
 class LiteralGeoGan(GeoGan):
-    """The picture is only posed, and the U-Net draws its mask anew from the latents."""
+    """The picture is only posed, and the U-Net changes its mask.
 
-    def outputs(self, fold: int) -> int:
-        """Logits for the background and each label, for each of a cell's pixels."""
-        self.fold = fold
-        return (self.framing.maps + 1) * fold**2
+    It adds to the posed mask's logits: drawn from the latents alone, masks lose their cysts.
+    """
+
+    def outputs(self) -> int:
+        """For the background and each label."""
+        return self.framing.maps + 1
 
     def decode(self, latents: Sequence[Latent]) -> Tensor:
-        """Logits."""
+        """Changes of the logits, too small to relabel what lies deep within a label."""
         with mixed_precision():
             raw = self.network.likelihood(latents)
-        return functional.pixel_shuffle(raw, self.fold)
+        return functional.interpolate(raw.tanh(), self.framing.shape, mode="bilinear")
 
     def grid(self, output: Tensor, pose: Tensor) -> Tensor:
         """The pose alone."""
         return grids.posed(grids.identity(output), pose)
 
+    def logits(self, maps: Tensor, output: Tensor) -> Tensor:
+        """Of the background and each label, from the posed mask's maps."""
+        return KEEP * (_with_background(maps) + LEEWAY * output)
+
     def render(self, frames: Tensor, output: Tensor, pose: Tensor) -> Tensor:
-        """The posed picture with the drawn mask."""
-        picture = grids.resample(frames[:, :1], self.grid(output, pose))
-        return torch.cat([picture, output.softmax(1)[:, 1:]], dim=1)
+        """The posed picture with the changed mask."""
+        moved = grids.resample(frames, self.grid(output, pose))
+        return torch.cat([moved[:, :1], self.logits(moved[:, 1:], output).softmax(1)[:, 1:]], dim=1)
 
     def target(self, made: Made, other: Tensor) -> Tensor:
         """The posed base's own mask."""
@@ -227,24 +241,31 @@ class LiteralGeoGan(GeoGan):
 
     def misfit(self, frames: Tensor, made: Made, output: Tensor, target: Tensor) -> Tensor:
         """The negative log-likelihood of the evidence lower bound."""
-        shares = torch.cat([(1 - target.sum(1, keepdim=True)).clamp(min=0), target], dim=1)
-        return 10 * FIT_WEIGHT * functional.cross_entropy(output, shares)
+        loss = functional.cross_entropy(self.logits(target, output), _with_background(target))
+        return FIT_WEIGHT * loss
 
     def restraint(self, output: Tensor) -> Tensor:
-        """None."""
-        return output.new_zeros(())
+        """No label may grow or shrink everywhere."""
+        return RESTRAINT * output.mean(dim=(0, 2, 3)).square().sum()
 
     def sameness(self, made: Made) -> Tensor:
-        """None: masks vary as far as the prior does."""
-        return made.output.new_zeros(())
+        """How far the two samples of each base fall short of differing."""
+        apart = (made.output[::2] - made.output[1::2]).abs().mean()
+        return functional.relu(self.settings.diversity - apart)
 
     def sample(self, base: Base, source: torch.Generator) -> LabelledScan:
-        """The mask fits the picture only as well as the U-Net has learned to draw it."""
+        """The mask no longer fits the picture exactly."""
         made = self.draft(base, source)
-        moved = deformed(base, *self.reading(base, made))
-        cells = self.framing.cells(base, base.retina.centre)
-        logits = np.stack([self.framing.enlarge(plane, cells) for plane in made.output[0].numpy()])
-        mask = self.own_labels(logits.argmax(axis=0).astype(np.uint8))
-        # The U-Net sees nothing beyond the frame, and has learned nothing where no label was.
-        unseen = (cells[0] < 0) | (cells[0] > self.framing.shape[0] - 1) | (moved.mask == IGNORE)
-        return made_from(base, moved.image, np.where(unseen, moved.mask, mask))
+        reading, cells = self.reading(base, made), self.framing.cells(base, base.retina.centre)
+        moved, anatomy = deformed(base, *reading), warp_labels(base.anatomy, *reading)
+        logits = [
+            ndimage.uniform_filter((anatomy == label).astype(np.float32), 5)
+            + LEEWAY * self.framing.enlarge(change, cells)
+            for label, change in enumerate(made.output[0].numpy())
+        ]
+        mask = self.own_labels(np.argmax(logits, axis=0).astype(np.uint8))
+        return made_from(base, moved.image, np.where(moved.mask == IGNORE, IGNORE, mask))
+
+
+def _with_background(maps: Tensor) -> Tensor:
+    return torch.cat([(1 - maps.sum(1, keepdim=True)).clamp(min=0), maps], dim=1)

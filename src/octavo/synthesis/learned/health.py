@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from octavo.core.arrays import Floats
-from octavo.core.labels import IGNORE
+from octavo.core.labels import IGNORE, LabelScheme
 from octavo.core.scan import LabelledScan
 
 MIN_CHANGE = 0.02
@@ -24,16 +24,20 @@ class Health:
     """Between two samples of one base."""
     contrast: float
     labelled: float
-    """A sample's deviation of greys, and its labelled area, as ratios to its base's."""
+    """Ratios to the base: of the greys' deviation, and of the lesions' or else layers' area."""
 
     @classmethod
-    def of(cls, triples: Sequence[tuple[LabelledScan, LabelledScan, LabelledScan]]) -> "Health":
+    def of(
+        cls, triples: Sequence[tuple[LabelledScan, LabelledScan, LabelledScan]], scheme: LabelScheme
+    ) -> "Health":
         """From bases, each with two of its samples."""
         rows = []
         for scans in triples:
             base, one, other = map(_blocks, scans)
             spread = max(float(base.std()), 1e-3)
-            before, after = (np.sum((s.mask > 0) & (s.mask != IGNORE)) for s in scans[:2])
+            before, after = (scan.lesions(scheme).sum() for scan in scans[:2])
+            if not before:
+                before, after = (np.sum((s.mask > 0) & (s.mask != IGNORE)) for s in scans[:2])
             differences = (np.square(x - one).mean() ** 0.5 / spread for x in (base, other))
             rows.append([*differences, one.std() / spread, (after + 50) / (before + 50)])
         return cls(*np.median(rows, axis=0).tolist())

@@ -4,16 +4,20 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
 from octavo.core.arrays import Bytes, Floats
+from octavo.core.labels import IGNORE
 from octavo.core.work import in_threads
 from octavo.networks.unet import UNet
+from octavo.synthesis.learned import grids
 from octavo.synthesis.learned.bases import Base
 from octavo.synthesis.learned.method import Method, mirrored
 
 FOLD = 4
+REACH = 14  # Pixels; no painter moves anything farther.
 FEATHER = 8  # Rows over which a painted band fades into its scan.
 
 
@@ -65,7 +69,7 @@ class Painter(Method):
         padded = (np.pad(plane, spare, "symmetric")[None] for plane in (picture, anatomy))
         return self.channels(*map(torch.from_numpy, padded))
 
-    def pasted(self, base: Base, picture: Tensor, anatomy: Tensor | None) -> tuple[Floats, Bytes]:
+    def pasted(self, base: Base, picture: Tensor, anatomy: Tensor) -> tuple[Floats, Bytes]:
         """The base's greys and mask, with a painted band and its anatomy in their place."""
         rows = self.framing.rows(base)
         inside = (rows >= 0) & (rows < len(base.anatomy))
@@ -76,12 +80,27 @@ class Painter(Method):
         painted = base.retina.dark + contrast * picture.numpy()[depth, column]
         share = (np.minimum(depth + 1, len(rows) - depth) / FEATHER).clip(0, 1)
         greys[at] += share * (painted - greys[at])
-        if anatomy is not None:
-            drawn = self.own_labels(anatomy.byte().numpy()[depth, column])
-            mask[at] = np.where(mask[at] < len(self.scheme.labels), drawn, mask[at])
+        mask[at] = self.own_labels(anatomy.byte().numpy()[depth, column])
+        if IGNORE in base.scan.mask:  # Unlabelled tissue may have moved too.
+            mask[ndimage.maximum_filter(base.scan.mask, 2 * REACH + 1) == IGNORE] = IGNORE
         return greys, mask
 
 
-def blurred(maps: Tensor, size: int) -> Tensor:
-    """Means over overlapping squares, which speckle hardly moves."""
-    return functional.avg_pool2d(maps, size, size // 2)
+def smoothed(maps: Tensor, size: int) -> Tensor:
+    """Without detail finer than `size` pixels, such as the pattern of a network's cells."""
+    return functional.interpolate(
+        functional.avg_pool2d(maps, size), maps.shape[2:], mode="bilinear"
+    )
+
+
+def sway(maps: Tensor, knots: Tensor, pixels: tuple[float, float]) -> Tensor:
+    """A grid from `knots` (N, x and y, few, few), each unit of which moves this many pixels.
+
+    Rows move less the deeper they lie in the retina, so that the RPE stays smooth.
+    """
+    rows, columns = maps.shape[2:]
+    x, y = functional.interpolate(knots, (rows, columns), mode="bicubic").unbind(1)
+    tissue = smoothed(maps.sum(1, keepdim=True), 16)[:, 0]
+    supple = 1 - 0.85 * tissue.cumsum(1) / (tissue.sum(1, keepdim=True) + 1)
+    moves = [x * (2 * pixels[0] / columns), y * supple * (2 * pixels[1] / rows)]
+    return grids.identity(maps) + torch.stack(moves, dim=-1)

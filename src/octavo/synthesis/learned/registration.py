@@ -19,7 +19,8 @@ from octavo.synthesis.learned.method import Method, as_tensor, mirrored
 
 TARGETS = 256
 WINDOW = 9  # Cells across which pictures are correlated.
-SMOOTHNESS, LOOK_SMOOTHNESS = 30.0, 30.0
+SMOOTHNESS, LOOK_SMOOTHNESS = 30.0, 10.0
+MAX_GAIN = 0.45
 
 
 def correlation(first: Tensor, second: Tensor) -> Tensor:
@@ -82,10 +83,14 @@ class Registration(Method):
         return fields, grids.integrated(fields, self.anchor)
 
     def look(self, atlas: Tensor, aligned: Tensor) -> Tensor:
-        """The change of greys that makes an atlas look like a target aligned with it."""
+        """The gain that makes an atlas look like a target aligned with it.
+
+        Added greys would fog the vitreous and fill cysts wherever the two are not aligned.
+        """
         with mixed_precision():
             change = self.network.appearance(torch.cat([atlas, aligned], dim=1))
-        return 0.3 * functional.avg_pool2d(change.float(), 3, 1, 1, count_include_pad=False)
+        change = functional.avg_pool2d(change.float(), 3, 1, 1, count_include_pad=False)
+        return MAX_GAIN * change.tanh()
 
     def update(self) -> Mapping[str, float]:
         """Register both ways with one network, then learn the look in the atlas's frame."""
@@ -100,7 +105,7 @@ class Registration(Method):
         spatial = unlike + SMOOTHNESS * grids.roughness(fields) + 0.5 * fields.pow(4).mean()
 
         change = self.look(atlas, moved[count:].detach())
-        apart = grids.resample(atlas + change, grid[:count].detach()) - target
+        apart = grids.resample(atlas * (1 + change), grid[:count].detach()) - target
         look = apart.square().mean()
         for axis in (2, 3):  # Greys may change sharply only where one label meets another.
             inside = 1 - frames[:, 1:].diff(dim=axis).abs().amax(1, keepdim=True)
@@ -118,7 +123,9 @@ class Registration(Method):
         retina, height = base.retina, len(base.anatomy)
         cells = self.framing.cells(base, retina.centre)
         fade = (np.minimum(cells[0], self.framing.shape[0] - cells[0]) / 8).clip(0, 1)
-        change = self.framing.enlarge(change, cells) * fade * (retina.bright - retina.dark)
+        change = (
+            self.framing.enlarge(change, cells) * fade * (base.picture - np.float32(retina.dark))
+        )
         course = self.network.centres[chosen[0]].numpy() * height
         centre = np.interp(cells[1], np.arange(len(course)), course) + retina.centre.mean()
         reading = self.framing.source(base, grid[0].numpy(), centre.astype(np.float32))

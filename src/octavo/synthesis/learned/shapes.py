@@ -32,7 +32,7 @@ def displaced(pairs: Tensor, shares: Tensor) -> Tensor:
 
 
 def belief(network: ShapeNet, pairs: Tensor, first: Tensor) -> Tensor:
-    """The paper's P_shape: how likely it is that each pair's first map is that label, in its place."""
+    """P_shape: how likely it is that each pair's first map is that label, in its place."""
     with mixed_precision():
         logits = network.forward(pairs).float()
     return logits[:, :-1].softmax(1)[torch.arange(len(first)), first] * logits[:, -1].sigmoid()

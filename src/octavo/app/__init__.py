@@ -1,0 +1,1 @@
+"""The browser app, in which graders correct results and rate synthetic scans."""
