@@ -124,7 +124,7 @@ def test_the_whole_loop(results, tab):
         expect(page.locator("#suggested button")).to_have_count(1 + 5)
 
         models = {name: Stored.read(results / name).record["model"] for name in ("s0", "s3")}
-        page.locator("#minutes").fill("0.25")
+        page.locator("#minutes").fill("0.5")
         page.locator("#retrain").click()
         expect(page.locator("#progress")).to_be_visible()
         expect(page.locator("#retraining")).to_contain_text("segmented 2 scan(s)", timeout=120_000)

@@ -2,6 +2,7 @@ import csv
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from matplotlib import cbook
 from PIL import Image, ImageOps
 from test_simulator import BM, ILM, eye
@@ -10,8 +11,9 @@ import octavo
 from octavo.core import boundaries
 from octavo.core.scan import Spacing
 from octavo.inference import neighbours
+from octavo.inference.retina import locate
 from octavo.io.models import BUILTIN
-from octavo.simulate import SCHEME
+from octavo.simulate import SCHEME, Protocol, simulate_eye
 
 NOISE = np.random.default_rng(0).random((496, 512))
 
@@ -108,3 +110,21 @@ def test_the_rebuild_runs_through_self_training(tmp_path, monkeypatch):
     )
     assert 0 < model.training["unlabelled_scans"] < 6
     assert octavo.Model.load(tmp_path / "model").scheme == SCHEME
+    later = octavo.pretrain(tmp_path / "later", after=tmp_path / "model", steps=1, seed=1)
+    assert later.training["earlier_steps"] == model.training["steps"]
+    first, second = (safetensors.numpy.load(each.files.weights) for each in (model, later))
+    assert np.allclose(first["head.weight"], second["head.weight"], atol=0.01)
+
+
+def test_a_mirrored_scan_gives_the_mirrored_result():
+    image = next(simulate_eye("a", np.random.default_rng(3), Protocol(columns=300), ["irf"])).image
+    found, mirrored = octavo.segment(image), octavo.segment(image[:, ::-1])
+    assert np.array_equal(found.mask[..., ::-1], mirrored.mask)
+    assert np.array_equal(found.boundaries[..., ::-1], mirrored.boundaries, equal_nan=True)
+
+
+def test_the_centre_line_follows_a_dim_and_steep_side():
+    x, y = np.arange(512), np.arange(600)[:, None]
+    course = 500 - 2.5 * (x - 340).clip(0)
+    image = 25 + np.where(x < 340, 180, 45) * (np.abs(y - course) < 12)
+    assert np.abs(locate(image.astype(np.uint8)).centre - course)[:480].max() < 35

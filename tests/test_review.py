@@ -22,6 +22,7 @@ from octavo.inference.redraw import redrawn
 from octavo.io import files, reviews
 from octavo.io.stored import Finder, Stored
 from octavo.measure.reliability import kappa
+from octavo.synthesis.kinship import kinship
 
 
 def desk_of(folder, grader="one"):
@@ -103,13 +104,13 @@ def test_graders_are_blind_to_each_other_and_their_agreement_is_measured(results
         assert two.bscan(place, 0)["revision"] == 0
         assert not any(entry["verdicts"].get(0) for entry in two.queue() if entry["scan"] == place)
         mark(two, f"s{place}", lift=2 + place)
-    mark(one, "s3", lift=9)  # Not graded by both, so it doesn't count.
+    mark(one, "s3", lift=9)  # It counts in either's table, but not in their agreement.
     with pytest.raises(octavo.OctavoError, match="choose one with --grader"):
         thickness(results)
     with pytest.raises(octavo.OctavoError, match="the graders are Two, one"):
         thickness(results, grader="three")
     apart = thickness(results, grader="two").value - thickness(results, grader="one").value
-    assert apart.tolist() == pytest.approx([1, 2, 3, -9, 0], abs=0.02)
+    assert apart.tolist() == pytest.approx([1, 2, 3, 0, 0], abs=0.02)
     table = results.with_name("agreement.csv")
     done = run("measure", results, "-o", table, "--agreement", "--grader", "one", "--grader", "two")
     assert done.returncode == 0, done.stderr
@@ -217,3 +218,40 @@ def test_killing_the_server_loses_no_acknowledged_correction(results):
     kept = desk_of(results).bscan(0, 0)
     assert 5 <= acknowledged <= kept["revision"] <= acknowledged + 1
     assert kept["lines"][0][0] == kept["revision"] / 100
+
+
+def test_fluid_is_not_totalled_without_a_rejected_bscan(results):
+    def volumes():
+        frame = octavo.measurements(octavo.Cases(results / "volume", octavo.Facts(axial_um=4)))
+        own = frame[(frame.structure == "region1") & (frame.quantity == "volume")]
+        return own.set_index("zone").value
+
+    assert volumes()[["all", "centre"]].notna().all()
+    mark(desk_of(results), "volume", "rejected", bscan=0)
+    assert volumes()[["all", "centre"]].notna().tolist() == [False, True]
+
+
+def test_an_edit_of_the_files_after_a_review_is_not_passed_over(results):
+    mark(desk_of(results), "s0")
+    table = results / "s0.boundaries.csv"
+    table.write_bytes(table.read_bytes() + b"\n")
+    with pytest.raises(octavo.OctavoError, match="edited since its review"):
+        thickness(results)
+
+
+def test_retraining_the_built_in_model_keeps_its_fluids_and_its_caveats(tmp_path):
+    octavo.simulate_dataset(tmp_path / "data", 3, diseased=0, protocol=octavo.Protocol(columns=256))
+    octavo.segment_files(tmp_path / "data", out := tmp_path / "results", overlay=False)
+    mark(desk_of(out), "sim0_00000")
+    assert octavo.retrain(out, steps=3)[1:] == (2, [])
+    assert Stored.read(out / "sim0_00001").record["unchecked"] == ["ELM", "BM", "subRPE"]
+    assert kinship(octavo.read_dataset(out)).fluids.tolist() == [12, 13, 14]
+    assert len(set(octavo.measurements(out).model)) == 2
+
+
+def test_a_model_that_has_learned_nothing_replaces_no_result(results):
+    mark(desk_of(results), "s0")
+    before = (results / "s1.json").read_bytes()
+    with pytest.raises(octavo.OctavoError, match="no result was replaced"):
+        octavo.retrain(results, steps=1)
+    assert (results / "s1.json").read_bytes() == before

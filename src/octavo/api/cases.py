@@ -19,7 +19,7 @@ from octavo.io.cohort import Cohort
 from octavo.io.files import PathLike
 from octavo.io.inputs import Job, plan
 from octavo.io.limits import NoBScan
-from octavo.io.reviews import CENTRE, grader_key, read_reviews
+from octavo.io.reviews import CENTRE, REFUSALS, grader_key, read_reviews
 from octavo.io.stored import Finder, Stored, discreet
 from octavo.measure.case import Case
 from octavo.measure.zones import Fovea
@@ -128,24 +128,32 @@ class Cases:
         stored = Stored.read(item[1])
         name, scan = stored.named_by(self._sheet, item[0])
         scan = (self.facts or Facts()).supply(scan, "option")
-        own = stored.reviews(self.grader)
         if self.beside:  # The model's own B-scans would pass for agreement.
-            theirs = {r.bscan for r in stored.reviews(self.beside) if r.verdict == "accepted"}
+            own = read_reviews(stored.stem, self.grader)
+            theirs = {
+                r.bscan for r in read_reviews(stored.stem, self.beside) if r.verdict == "accepted"
+            }
             if not (shared := theirs & {r.bscan for r in own if r.verdict == "accepted"}):
                 return []
+        else:
+            own = stored.reviews(self.grader)
         found = stored.segmentation(own)
         if self.beside:
             found = _only(found, shared)
         drawn = [review for review in own if review.bscan != CENTRE]
+        # A grader's B-scans began as those of the model that was there at the time.
+        settled = stored.is_settled(own)
+        model = "; ".join(sorted({r.model for r in drawn})) if settled else stored.record["model"]
         return [
             replace(
-                Case.of_result(name, scan, found, stored.record["model"]),
+                Case.of_result(name, scan, found, model),
                 source="correction" if stored.edited or any(r.corrected for r in own) else "model",
                 pictures=lambda: self._finder(stored),
                 fovea=stored.centre(own),
                 graders=tuple(sorted({review.grader for review in own})),
                 reviewed=len(drawn),
-                settled=stored.is_settled(own),
+                settled=settled,
+                refused=[r.bscan for r in drawn if r.verdict in REFUSALS],
             )
         ]
 

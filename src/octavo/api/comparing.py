@@ -54,7 +54,9 @@ def _measured(cases: Cases, wanted: Wanted | None) -> list[visits.Visit]:
             keys.setdefault((*n[:3], n.unit), (*n[:3], n.unit)): float(n.value) for n in found
         }
         return visits.Visit(
-            facts_of(case), values, frozenset(n.structure for n in found if n.unchecked)
+            facts_of(case) | {"settled": case.settled},
+            values,
+            frozenset(n.structure for n in found if n.unchecked),
         )
 
     return list(cases.each(measure))
@@ -103,6 +105,8 @@ class Comparison:
         self.pairs: dict[tuple[Any, ...], list[tuple[float, float, bool, bool]]] = defaultdict(list)
         for one, other in paired:
             pattern = one.facts["pattern"] or other.facts["pattern"]
+            if first.beside and one.facts["model"] != other.facts["model"]:
+                log.warning("%s: its graders corrected different models' lines", one.facts["scan"])
             doubtful = {one.facts["status"], other.facts["status"]} != {"ok"}
             for key in (key for key in one.values if key in other.values):
                 marks = doubtful, key[0] in one.unchecked | other.unchecked

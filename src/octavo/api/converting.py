@@ -23,6 +23,7 @@ from octavo.io.formats.volumes import to_nifti
 from octavo.io.inputs import Job, plan
 from octavo.io.pictures import encode
 from octavo.io.results import with_ending
+from octavo.io.reviews import REFUSALS, Review
 from octavo.io.stored import Stored, discreet
 from octavo.io.tables import boundary_table
 from octavo.recipes.validation import groups_of
@@ -44,6 +45,7 @@ def convert(
     identity: bool = False,
     patient_pattern: str | None = None,
     resize_masks: bool = False,
+    grader: str | None = None,
     progress: Progress = silent,
 ) -> Batch:
     """Scans to png, tiff or nifti; folders of results to nifti or dicom; data sets to nnunet.
@@ -65,7 +67,7 @@ def convert(
         )
     if any(stems):
         named = [pair for own in stems for pair in own.items()]
-        return _results(named, Path(out), to, (facts or Facts(), sheet), identity, progress)
+        return _results(named, Path(out), to, (facts or Facts(), sheet, grader), identity, progress)
     jobs, failures = plan(paths, Path(out), facts=facts, cohort=sheet, slices=slices)
     batch = Batch(failures=failures)
 
@@ -99,16 +101,21 @@ def _results(
     stems: list[tuple[str, Path]],
     out: Path,
     to: str,
-    said: tuple[Facts, Cohort | None],
+    said: tuple[Facts, Cohort | None, str | None],
     identity: bool,
     progress: Progress,
 ) -> Batch:
-    batch, (facts, sheet) = Batch(), said
+    batch, (facts, sheet, grader) = Batch(), said
     for count, (name, stem) in enumerate(stems, 1):
         try:
             stored = Stored.read(stem)
             name, scan = stored.named_by(sheet, name)
-            write_new(_result_files(stored, facts.supply(scan, "option"), out / name, to, identity))
+            scan, own = facts.supply(scan, "option"), stored.reviews(grader)
+            write_new(_result_files(stored, own, scan, out / name, to, identity))
+            if refused := [str(review.bscan) for review in own if review.verdict in REFUSALS]:
+                log.warning(
+                    "%s: B-scan(s) %s were turned down, and are empty", name, ", ".join(refused)
+                )
             batch.done[out / name] = stem
         except OctavoError as error:
             batch.failures.append(discreet(error, stem, sheet))
@@ -118,9 +125,9 @@ def _results(
 
 
 def _result_files(
-    stored: Stored, scan: Scan, new: Path, to: str, identity: bool
+    stored: Stored, reviews: list[Review], scan: Scan, new: Path, to: str, identity: bool
 ) -> dict[Path, bytes]:
-    found = stored.segmentation()
+    found = stored.segmentation(reviews)
     if to == "nifti":
         numbers = {label.name: index for index, label in found.scheme.drawn.items()}
         mask = (np.arange(256) * np.isin(range(256), [*numbers.values()])).astype(np.uint8)
@@ -136,6 +143,7 @@ def _result_files(
         raise OctavoError(f"{stored.stem}: a sheet hid its source; segment it without one")
     source = stored.source() if identity and "SOPInstanceUID" in scan.anchor else None
     record, header = stored.record | scan.facts(), dicom.header(source) if source else None
+    record["corrected"] = bool(stored.edited) or any(review.corrected for review in reviews)
     try:
         content = dicom_seg.to_dicom(found.mask, found.scheme, record, octavo.__version__, header)
     except OctavoError as error:

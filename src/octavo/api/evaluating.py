@@ -11,6 +11,7 @@ from octavo.core.errors import OctavoError
 from octavo.core.scan import LabelledScan
 from octavo.core.work import Progress, in_threads, silent
 from octavo.io import results
+from octavo.io.accepted import is_reviewed
 from octavo.io.datasets import survey
 from octavo.io.files import PathLike
 from octavo.measure.agreement import ScanScore, summarise
@@ -37,6 +38,8 @@ def evaluate(
     stems = {name.casefold(): stem for name, stem in results.stems_under(Path(out)).items()}
     if not stems:
         raise OctavoError(f"{out}: holds no results; give the folder that `octavo segment` wrote")
+    if is_reviewed(Path(out)):
+        log.info("These are the model's scores: reviews are left out.")
     scheme = results.stored_scheme(next(iter(stems.values())))
     like = None if match or scheme is None else scheme.parent or scheme
     surveyed = survey(Path(data), overrides(layers, regions, None, resize_masks), like)

@@ -17,6 +17,7 @@ from octavo.api.training import train
 from octavo.app import readers
 from octavo.app.desk import Desk
 from octavo.core.errors import OctavoError
+from octavo.core.scan import Scan
 from octavo.core.work import Progress, in_threads, silent
 from octavo.draw.overlays import jpeg, result_picture
 from octavo.inference.model import Model
@@ -28,11 +29,13 @@ from octavo.io.reviews import read_reviews
 from octavo.io.sheets import cell
 from octavo.io.stored import Finder, Stored
 from octavo.io.summary import Doubt, write_summary
+from octavo.recipes.validation import score
 
 log = logging.getLogger(__name__)
 
 MODELS = "octavo-models"
 MAX_RATED = 2000
+MIN_DICE = 0.5
 
 
 def _grader(name: str | None) -> str:
@@ -78,11 +81,8 @@ def review(
         return
     moved = [f"--scans={os.path.abspath(scans)}"] if scans else []
     retraining = Retraining([f"--grader={grader}", *moved, str(folder)])
-    try:
-        routes = server.desk_routes(_desk(folder, grader, scans), retraining)
-        server.serve(routes, "review.html", port, announce)
-    finally:
-        retraining.cancel()
+    routes = server.desk_routes(_desk(folder, grader, scans), retraining)
+    server.serve(routes, "review.html", port, announce)
 
 
 def suggest(out: PathLike, n: int = 10, grader: str | None = None) -> list[tuple[str, int]]:
@@ -107,6 +107,13 @@ def retrain(
     folder, pictures = Path(out), Finder(scans)
     data = read_accepted(folder, grader, pictures)
     model = train(data, minutes=minutes, steps=steps, progress=progress)
+    tried = data.scans[:: -(-len(data.scans) // 12)]
+    fit = score(lambda image: model.segment(Scan(image[None])), tried, data.scheme)
+    if fit.get("dice", 0) < MIN_DICE:
+        raise OctavoError(
+            "the new model can't even draw the accepted B-scans, so no result was replaced; "
+            "train it longer, or accept some that hold labels"
+        )
     rounds = (folder / MODELS / f"round-{number}" for number in itertools.count(1))
     model.save(home := next(path for path in rounds if not path.exists()))
 
@@ -132,12 +139,14 @@ def _refresh(stem: Path, model: Model, grader: str | None, pictures: Finder) -> 
         if stored.edited or stored.is_settled(read_reviews(stem, grader)):
             return None
         scan = replace(stored.scan, pixels=pictures(stored).pixels, stated=None)
-        found = model.segment(scan)
+        found = replace(model.segment(scan), unchecked=(*stored.record["unchecked"],))
         drawn = results.with_ending(stem, results.OVERLAY).exists()
         overlay = jpeg(result_picture(scan, found)) if drawn else None
         results.replace_result(stem, stored.record, found, model.hash, overlay)
     except OctavoError as error:
         return str(error)
+    except OSError as error:
+        return f"{stem}: {error.strerror}; close its files, and check the disk"
     return found.confidence, found.flags
 
 

@@ -114,12 +114,12 @@ class Desk:
 
     def _next(self, scan: int, bscan: int, revision: int) -> tuple[Review | None, Review]:
         """The review on disk, if the page has seen it, and a bare one to follow it."""
-        record = self.open(scan).stored.record
+        stored = self.open(scan).stored
         old = reviews.read_review(self.stems[scan], self.grader, bscan)
         if revision != (old.revision if old else 0):
             raise Conflict("This was changed in another tab. Reload it to see that change.")
-        new = Review(self.grader, bscan, record["pixels_checksum"], record["model"], revision + 1)
-        return old, new
+        seen = stored.record["pixels_checksum"], stored.record["model"], stored.edits
+        return old, Review(self.grader, bscan, *seen, revision + 1)
 
     def save(
         self,
@@ -160,7 +160,7 @@ class Desk:
         stored = self.open(scan).stored
         if stored.scan.shape[0] < 2 or not stored.scheme.layers:
             return None
-        own = stored.reviews(self.grader)
+        own = reviews.read_reviews(stored.stem, self.grader)
         case = Case.of_result("", stored.scan, stored.with_reviews(self.open(scan).found, own), "")
         review = reviews.read_review(self.stems[scan], self.grader, CENTRE)
         case = replace(case, fovea=stored.centre(own))

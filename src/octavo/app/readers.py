@@ -1,14 +1,13 @@
 """GeoGAN's reader study: real and synthetic scans, shuffled and blinded, rated realistic or not."""
 
+import logging
 import threading
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from octavo.app.desk import Conflict
 from octavo.core.arrays import Bytes
@@ -17,17 +16,22 @@ from octavo.io.files import json_bytes, new_folder, read_json, write_files
 from octavo.io.reviews import grader_key
 from octavo.measure.reliability import kappa
 
+log = logging.getLogger(__name__)
+
 FORMAT = 1
 KEY, PICTURES, RATINGS = "reader-study.json", "pictures.npy", "ratings"
 
 
 def write_study(folder: Path, sources: Mapping[str, Sequence[Bytes]], seed: int) -> None:
-    """Every picture gets the commonest size, so that neither shape nor length tells its origin."""
+    """Pictures are cut to one size: neither shape nor length, nor blur, then tells their origin."""
     pool = [(name, picture) for name, pictures in sources.items() for picture in pictures]
-    rows, columns = Counter(picture.shape for _, picture in pool).most_common(1)[0][0]
+    rows, columns = np.min([picture.shape for _, picture in pool], axis=0)
     pool = [pool[i] for i in np.random.default_rng(seed).permutation(len(pool))]
     with new_folder(folder) as part:
-        sized = [np.asarray(Image.fromarray(p).resize((columns, rows))) for _, p in pool]
+        sized = [
+            p[(len(p) - rows) // 2 :, (p.shape[1] - columns) // 2 :][:rows, :columns]
+            for _, p in pool
+        ]
         np.save(part / PICTURES, np.stack(sized))
         key = {"format_version": FORMAT, "sources": [*sources], "origins": [n for n, _ in pool]}
         (part / KEY).write_bytes(json_bytes(key))
@@ -73,6 +77,10 @@ def agreement(folder: Path) -> list[dict[str, Any]]:
     )
     if not readers:
         raise OctavoError(f"{folder}: nobody has rated it yet; run `octavo review` on it")
+    finished = [reader for reader in readers if None not in reader["ratings"]] or readers
+    for reader in (reader for reader in readers if reader not in finished):
+        log.warning("%s has not rated every picture; left out", reader["reader"])
+    readers = finished
     ratings = np.array([reader["ratings"] for reader in readers], float)
     rows = []
     for source in key["sources"]:

@@ -11,12 +11,12 @@ from octavo.core.errors import OctavoError
 
 
 class Retraining:
-    """At most one at a time. It stops when its input is closed, so it never outlives the server."""
+    """At most one at a time. It stops once its output is closed, as when the server ends."""
 
     def __init__(self, arguments: Sequence[str]) -> None:
         self.arguments = arguments
         self.status: dict[str, Any] = {"state": "idle"}
-        self._process: subprocess.Popen[str] | None = None
+        self._cancelled = False
         self._starting = threading.Lock()
 
     def start(self, minutes: float) -> None:
@@ -25,37 +25,37 @@ class Retraining:
             if self.status["state"] == "running":
                 raise OctavoError("A model is being trained already.")
             command = [sys.executable, "-X", "utf8", "-P", "-m", "octavo", "retrain", "--piped"]
-            self._process = subprocess.Popen(
+            self._cancelled = False
+            process = subprocess.Popen(
                 [*command, f"--minutes={minutes}", *self.arguments],
-                stdin=subprocess.PIPE,
+                stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 encoding="utf-8",
                 errors="replace",
             )
             self.status = {"state": "running", "stage": "Starting", "share": 0}
-            threading.Thread(target=self._follow, args=[self._process], daemon=True).start()
+            threading.Thread(target=self._follow, args=[process], daemon=True).start()
 
     def cancel(self) -> None:
-        """It stops at its next step, or after the scans that it is writing."""
-        if self._process and self._process.stdin:
-            self._process.stdin.close()
+        """It stops at its next step of training."""
+        self._cancelled = True
 
     def _follow(self, process: subprocess.Popen[str]) -> None:
-        assert process.stdin
         assert process.stdout
         last, errors = "", []
         with process:
             for line in process.stdout:
                 if line.startswith('{"stage"'):
                     self.status = {"state": "running", **json.loads(line)}
+                    if self._cancelled and self.status["stage"] != "Segmenting":
+                        break
                 elif line.strip():
                     last = line.strip()
                     errors += [last.removeprefix("error: ")] * last.startswith("error: ")
-            cancelled = process.stdin.closed
         if not process.returncode:
             self.status = {"state": "done", "message": last}
-        elif cancelled:
+        elif self._cancelled and not errors:
             self.status = {"state": "cancelled"}
         else:
             cause = errors[0] if errors else f"it ended with status {process.returncode}: {last}"

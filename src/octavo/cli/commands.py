@@ -8,6 +8,7 @@ from typer import Option
 
 import octavo
 from octavo.cli import learning, numbers, review, scans, studies
+from octavo.cli.groups import spread
 from octavo.cli.terminal import results
 
 app = typer.Typer(
@@ -34,7 +35,7 @@ PANELS: dict[str, tuple[Callable[..., None], ...]] = {
 }
 for panel, commands in PANELS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        app.command(rich_help_panel=panel)(spread(command))
 
 
 def _version(asked: bool) -> None:

@@ -6,23 +6,19 @@ from typing import Annotated, Any
 from typer import Option
 
 import octavo
+from octavo.cli.groups import Reading
 from octavo.cli.options import (
     Boundaries,
     Changes,
     Count,
     Data,
-    Layers,
     Minutes,
     Out,
     Overwrite,
-    Patients,
     Preset,
-    Regions,
-    Resize,
     Seed,
     Steps,
     Synthesis,
-    roles,
     settings_of,
     words,
 )
@@ -72,6 +68,7 @@ def synthesise(
     data: Data,
     out: Out,
     n: Count,
+    reading: Reading,
     synthesis: Synthesis = "default",
     unlabelled: Annotated[
         Path | None, Option(help="Scans without masks, for registration.")
@@ -82,10 +79,6 @@ def synthesise(
     minutes: Minutes = None,
     steps: Steps = None,
     seed: Seed = 0,
-    layers: Layers = None,
-    regions: Regions = None,
-    patient_pattern: Patients = None,
-    resize_masks: Resize = False,
 ) -> None:
     """Make new labelled scans, or patches, from a data set's."""
     with progress_bars() as progress:
@@ -99,9 +92,7 @@ def synthesise(
             unlabelled=unlabelled,
             settings=settings_of(preset, changes, boundaries),
             seed=seed,
-            **roles(layers, regions),
-            patient_pattern=patient_pattern,
-            resize_masks=resize_masks,
+            **reading.arguments(),
             progress=progress,
         )
     results.print(f"Wrote {n} sample(s) and a contact sheet to {out}")
@@ -110,6 +101,7 @@ def synthesise(
 def train(
     data: Data,
     out: Out,
+    reading: Reading,
     minutes: Minutes = None,
     steps: Steps = None,
     recipe: Annotated[
@@ -127,10 +119,6 @@ def train(
     changes: Changes = None,
     boundaries: Boundaries = None,
     seed: Seed = 0,
-    layers: Layers = None,
-    regions: Regions = None,
-    patient_pattern: Patients = None,
-    resize_masks: Resize = False,
     from_scratch: Annotated[
         bool, Option("--from-scratch", help="Don't start from the built-in model.")
     ] = False,
@@ -148,9 +136,7 @@ def train(
             settings=settings_of(preset, changes, boundaries),
             synthesis=synthesis,
             seed=seed,
-            **roles(layers, regions),
-            patient_pattern=patient_pattern,
-            resize_masks=resize_masks,
+            **reading.arguments(),
             from_scratch=from_scratch,
             overwrite=overwrite,
             progress=progress,

@@ -43,22 +43,6 @@ Resize = Annotated[
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is already there.")]
 Scans = Annotated[Path | None, Option(help="Where the results' scans are, if not on record.")]
 Slices = Annotated[bool, Option("--slices", help="Each folder's pictures are one volume.")]
-
-_LACKING = "What a file lacks"
-Axial = Annotated[float | None, Option(help="Micrometres per row.", rich_help_panel=_LACKING)]
-Lateral = Annotated[float | None, Option(help="Micrometres per column.", rich_help_panel=_LACKING)]
-Apart = Annotated[float | None, Option(help="Micrometres per B-scan.", rich_help_panel=_LACKING)]
-Eye = Annotated[str | None, Option(help="OD or OS.", rich_help_panel=_LACKING)]
-Pattern = Annotated[
-    str | None, Option(help="line, circle, raster or radial.", rich_help_panel=_LACKING)
-]
-Order = Annotated[
-    str | None, Option(help="superior-first or inferior-first.", rich_help_panel=_LACKING)
-]
-Sheet = Annotated[
-    Path | None,
-    Option(help="A sheet of file, subject, visit, eye and spacing.", rich_help_panel=_LACKING),
-]
 Generator = Annotated[Path, Argument(help="A folder that `octavo synthesise` wrote patches to.")]
 
 
@@ -77,8 +61,3 @@ def words(options: list[str]) -> list[str]:
 def roles(layers: list[str] | None, regions: list[str] | None) -> dict[str, Any]:
     """The keyword arguments for --layers and --regions."""
     return {"layers": layers and words(layers), "regions": regions and words(regions)}
-
-
-def facts(*said: Any) -> Any:
-    """The options for what a file lacks, in the order in which `Facts` has them."""
-    return octavo.Facts(*said)

@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-import threading
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
@@ -14,7 +13,6 @@ import octavo
 from octavo.cli.options import Out, Overwrite, Scans, Seed, Steps
 from octavo.cli.terminal import print_table, progress_bars, results
 from octavo.core.errors import Stopped
-from octavo.core.work import Progress
 
 Results = Annotated[Path, Argument(help="A folder that `octavo segment` wrote.")]
 Name = Annotated[str | None, Option(help="Your name, kept with your work; by default, your login.")]
@@ -41,17 +39,15 @@ def suggest(
         results.print(f"{name}, B-scan {bscan}")
 
 
-def _piped() -> Progress:
-    """Progress as lines of JSON. It stops the work once standard input has closed."""
-    watcher = threading.Thread(target=os.read, args=(sys.stdin.fileno(), 1), daemon=True)
-    watcher.start()
-
-    def report(stage: str, share: float) -> None:
-        if not watcher.is_alive():
-            raise Stopped("Cancelled", 2)
+def _piped(stage: str, share: float) -> None:
+    """Progress as lines of JSON. Training stops once nobody reads them."""
+    try:
         print(json.dumps({"stage": stage, "share": round(share, 3)}), flush=True)
-
-    return report
+    except OSError:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if stage != "Segmenting":  # Stopping then would leave two models' results side by side.
+            raise Stopped("Cancelled", 2) from None
 
 
 def retrain(
@@ -63,7 +59,7 @@ def retrain(
     piped: Annotated[bool, Option("--piped", hidden=True)] = False,
 ) -> None:
     """Train on the accepted B-scans, and segment again the scans that are still to review."""
-    with nullcontext(_piped()) if piped else progress_bars() as progress:
+    with nullcontext(_piped) if piped else progress_bars() as progress:
         model, count, failures = octavo.retrain(
             out, minutes=minutes, steps=steps, grader=grader, scans=scans, progress=progress
         )

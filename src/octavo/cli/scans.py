@@ -8,23 +8,16 @@ import typer
 from typer import Argument, Option
 
 import octavo
+from octavo.cli.groups import Lacking, Reading
 from octavo.cli.options import (
-    Apart,
-    Axial,
     Data,
-    Eye,
     Json,
-    Lateral,
     Layers,
-    Order,
     Out,
     Patients,
-    Pattern,
     Regions,
     Resize,
-    Sheet,
     Slices,
-    facts,
     roles,
 )
 from octavo.cli.terminal import (
@@ -38,16 +31,11 @@ from octavo.core.errors import OctavoError
 
 def inspect(
     path: Annotated[Path, Argument(help="A scan file or a data set.")],
+    reading: Reading,
     as_json: Json = False,
-    layers: Layers = None,
-    regions: Regions = None,
-    patient_pattern: Patients = None,
-    resize_masks: Resize = False,
 ) -> None:
     """Say what a scan or a data set holds, and what is wrong with it."""
-    held = octavo.inspect(
-        path, **roles(layers, regions), patient_pattern=patient_pattern, resize_masks=resize_masks
-    )
+    held = octavo.inspect(path, **reading.arguments())
     if as_json:
         typer.echo(json.dumps(held, indent=1))
     else:
@@ -58,18 +46,12 @@ def inspect(
 def segment(
     inputs: Annotated[list[Path], Argument(help="Scan files, or folders of them.")],
     out: Out,
+    lacking: Lacking,
     model: Annotated[
         Path | None, Option(help="A folder that `octavo train` wrote; else the built-in model.")
     ] = None,
     overlay: Annotated[bool, Option(help="Draw each result on its scan.")] = True,
     slices: Slices = False,
-    axial_um: Axial = None,
-    lateral_um: Lateral = None,
-    slice_um: Apart = None,
-    eye: Eye = None,
-    pattern: Pattern = None,
-    slice_order: Order = None,
-    cohort: Sheet = None,
 ) -> None:
     """Write a mask and boundaries for each scan."""
     with progress_bars() as progress:
@@ -78,8 +60,7 @@ def segment(
             out,
             model,
             overlay=overlay,
-            facts=facts(axial_um, lateral_um, slice_um, eye, pattern, slice_order),
-            cohort=cohort,
+            **lacking.arguments(),
             slices=slices,
             progress=progress,
         )
@@ -128,19 +109,14 @@ def convert(
     to: Annotated[
         str, Option(help="Scans: png, tiff, nifti. Results: nifti, dicom. Data sets: nnunet.")
     ],
+    lacking: Lacking,
     slices: Slices = False,
     identity: Annotated[
         bool, Option("--identity", help="Copy the patient of a DICOM scan into its segmentation.")
     ] = False,
     patient_pattern: Patients = None,
     resize_masks: Resize = False,
-    axial_um: Axial = None,
-    lateral_um: Lateral = None,
-    slice_um: Apart = None,
-    eye: Eye = None,
-    pattern: Pattern = None,
-    slice_order: Order = None,
-    cohort: Sheet = None,
+    grader: Annotated[str | None, Option(help="Whose review counts, where there are two.")] = None,
 ) -> None:
     """Write scans, results or data sets for other tools."""
     with progress_bars() as progress:
@@ -148,12 +124,12 @@ def convert(
             inputs,
             out,
             to,
-            facts=facts(axial_um, lateral_um, slice_um, eye, pattern, slice_order),
-            cohort=cohort,
+            **lacking.arguments(),
             slices=slices,
             identity=identity,
             patient_pattern=patient_pattern,
             resize_masks=resize_masks,
+            grader=grader,
             progress=progress,
         )
     results.print(f"Converted {len(batch.done)} into {out}: {len(batch.failures)} failed.")

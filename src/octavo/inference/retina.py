@@ -17,6 +17,7 @@ from octavo.inference.search import cheapest_path
 CELL_ROWS, CELL_COLUMNS = 4, 8  # Averaging this many pixels quietens the speckle.
 WHITE = 252  # Cells this bright that touch the picture's edge are padding, not tissue.
 TISSUE_ABOVE, TISSUE_BELOW = 0.3, 0.5  # Shares of the retina's brightness that count as tissue.
+WEAKEST = 0.3  # Of the brightest tissue: columns down to this count in full.
 BRIGHTEST = 2.5  # In a band: white padding would else drown a dark scan.
 MIN_CONTRAST = 3.0  # In units of the cells' own noise. Pure noise reaches about 1.
 
@@ -60,6 +61,8 @@ def locate(image: Bytes) -> Retina:
     blurred = ndimage.gaussian_filter(cells, (1.8, 1), truncate=2.5)
     span = max(float(blurred.max()) - dark, 1.0)
     tissue = (blurred - dark) / span
+    # Where the eye is steep the signal is weak, and the line must still follow it.
+    tissue /= np.maximum(ndimage.maximum_filter1d(tissue.max(axis=0), 5), WEAKEST)
     # The RPE is the bright band with most of its column's tissue above it; the RNFL has little.
     covered = np.cumsum((tissue - 0.15).clip(0), axis=0)
     depth = np.minimum(covered / (0.45 * covered[-1] + 1e-3), 1)

@@ -6,7 +6,7 @@ from pathlib import Path
 from octavo.core.errors import OctavoError
 from octavo.core.scan import DataSet, LabelledScan, Scan, Spacing
 from octavo.io import results
-from octavo.io.reviews import ENDING, read_reviews
+from octavo.io.reviews import ENDING, REFUSALS, read_reviews
 from octavo.io.stored import Stored
 
 
@@ -22,7 +22,7 @@ def read_accepted(
     scans, schemes, spacings = [], set(), set()
     for name, stem in results.stems_under(folder).items():
         reviews = sorted(read_reviews(stem, grader), key=lambda review: review.time)
-        refused = {r.bscan for r in reviews if r.verdict in ("rejected", "ungradable")}
+        refused = {r.bscan for r in reviews if r.verdict in REFUSALS}
         kept = {r.bscan: r for r in reviews if r.verdict == "accepted" and r.bscan not in refused}
         if not kept:
             continue

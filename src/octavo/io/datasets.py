@@ -93,7 +93,10 @@ def survey(
     if not folder.is_dir():
         raise OctavoError(f"{folder}: no such folder; give one that holds images/ and masks/")
     if is_reviewed(folder):
-        data, said = read_accepted(folder), (overrides or Overrides()).applied_to(Description())
+        try:
+            data, said = read_accepted(folder), (overrides or Overrides()).applied_to(Description())
+        except OctavoError as error:
+            raise OctavoError(str(error).replace("--scans", "`octavo retrain --scans`")) from error
         named = (replace(s, patient=said.patient_of(s.name) or s.patient) for s in data.scans)
         return Survey(replace(data, scans=tuple(named)))
     if not (listing := listing_of(folder)):

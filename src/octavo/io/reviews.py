@@ -21,6 +21,7 @@ ENDING = ".review"
 CENTRE = -1  # In place of a B-scan: the review that holds the grid's centre.
 
 Verdict = Literal["accepted", "rejected", "ungradable"]
+REFUSALS = ("rejected", "ungradable")
 
 
 def grader_key(grader: str) -> str:
@@ -57,6 +58,7 @@ class Review:
     bscan: int
     pixels_checksum: str
     model: str
+    edits: str = ""
     revision: int = 0
     time: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
     verdict: Verdict | None = None

@@ -19,7 +19,7 @@ from octavo.io.cohort import Cohort, row_for
 from octavo.io.files import PathLike
 from octavo.io.formats import read_scans
 from octavo.io.inputs import scans_in
-from octavo.io.reviews import CENTRE, ENDING, Review, read_reviews
+from octavo.io.reviews import CENTRE, ENDING, REFUSALS, Review, grader_key, read_reviews
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +61,10 @@ class Stored:
         return self.with_reviews(found, self.reviews() if reviews is None else reviews)
 
     def reviews(self, grader: str | None = None) -> list[Review]:
-        """One grader's, or everybody's if no two have reviewed the same B-scan."""
-        own = read_reviews(self.stem, grader)
+        """One for each B-scan. Where several have reviewed it, `grader`'s counts."""
+        own, key = read_reviews(self.stem), grader and grader_key(grader)
+        preferred = {review.bscan for review in own if grader_key(review.grader) == key}
+        own = [r for r in own if r.bscan not in preferred or grader_key(r.grader) == key]
         if len({review.bscan for review in own}) < len(own):
             names = " and ".join(sorted({review.grader for review in own}))
             raise OctavoError(
@@ -70,11 +72,21 @@ class Stored:
             )
         return own
 
+    @cached_property
+    def edits(self) -> str:
+        """Identifies what has been changed in its files by other means than a review."""
+        paths = (results.with_ending(self.stem, ending) for ending in sorted(self.edited))
+        return "".join(map(results.source_checksum, paths))
+
     def drawing(self, review: Review) -> tuple[Bytes, Floats]:
         """A review's mask and boundaries."""
         folder = results.with_ending(self.stem, ENDING)
         if review.pixels_checksum != self.record["pixels_checksum"]:
             raise OctavoError(f"{folder}: is the review of another picture; move it away")
+        if self.edits and self.edits != review.edits:
+            raise OctavoError(
+                f"{self.stem}: edited since its review; undo that, or move {folder.name}"
+            )
         try:
             return review.drawing(self.scan.shape[1:], len(self.scheme.labels))
         except (ValueError, TypeError) as error:
@@ -100,7 +112,7 @@ class Stored:
         for review in own:
             at = review.bscan
             mask[at], lines[at] = self.drawing(review)
-            if review.verdict in ("rejected", "ungradable"):
+            if review.verdict in REFUSALS:
                 mask[at], lines[at], sureness[at] = 0, np.nan, np.nan
                 refused.append(review.verdict)
             elif review.verdict and not len(lines[at]):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -43,6 +43,8 @@ class Case:
     """How many B-scans they have corrected or given a verdict."""
     settled: bool = False
     """Whether all have a verdict."""
+    refused: Sequence[int] = ()
+    """The B-scans that they have turned down."""
 
     @classmethod
     def of_device(cls, name: str, scan: Scan) -> Case:

@@ -92,6 +92,8 @@ def _regions(case: Case, wanted: Wanted) -> Iterator[Number]:
         # Where no retina was found, nobody knows that there is no fluid.
         values: Floats = np.where(case.seen | (heights > 0), heights, np.nan)
         means, coverages = zones.means(values, wanted.min_coverage)
+        # Graders turn down the wettest B-scans, so a total without them would be too small.
+        means[zones.weights[:, list(case.refused)].any(axis=(1, 2))] = np.nan
         blank, rest = 0 * means[0], ("", "", region.name in case.unchecked)
         area = blank + heights.sum() / max(case.seen.any(axis=1).sum(), 1) * (pixel or 1)
         yield Number(region.name, "all", "area", area, "mm2" if pixel else "px", *rest)

@@ -98,7 +98,8 @@ def _obstacle(first: list[Visit], later: list[Visit], mix: bool) -> str:
         return f"duplicate visit: {', '.join(scan.facts['scan'] for scan in later)}"
     if len(first) != 1:
         return f"the first visit is {'a duplicate' if first else 'missing'}"
-    for name in () if mix else ("device", "model"):
+    reviewed = first[0].facts.get("settled") or later[0].facts.get("settled")
+    for name in () if mix else ("device",) if reviewed else ("device", "model"):
         if first[0].facts[name] != later[0].facts[name]:
             return f"another {name} than at the first visit"
     return ""

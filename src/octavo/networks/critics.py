@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from octavo.networks.unet import convolution
 
 VGG16 = (2, 2, 3, 3, 3)  # Convolutions before each pool.
+BANDS = 3  # Depths that the last layers tell apart.
 
 
 def patch_critic(inputs: int, widths: tuple[int, ...], outputs: int = 1) -> nn.Sequential:
@@ -30,14 +31,15 @@ class ShapeNet(nn.Module):
             layers.append(nn.MaxPool2d(2))
         self.features = nn.Sequential(*layers)
         self.head = nn.Sequential(
-            *(nn.Linear(2 * widths[-1], hidden), nn.ReLU()),
+            *(nn.Linear(2 * BANDS * widths[-1], hidden), nn.ReLU()),
             *(nn.Linear(hidden, hidden), nn.ReLU()),
             nn.Linear(hidden, labels + 1),
         )
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, pairs: Tensor) -> Tensor:
-        """(N, 2, rows, columns) to logits. Pooling lets a lesion count wherever it lies."""
+        """(N, 2, rows, columns) to logits. Depth counts, but not the place across."""
         x = self.features(pairs.contiguous(memory_format=torch.channels_last))
-        logits: Tensor = self.head(torch.cat([x.mean(dim=(2, 3)), x.amax(dim=(2, 3))], dim=1))
+        x = nn.functional.adaptive_avg_pool2d(x, (BANDS, x.shape[3]))
+        logits: Tensor = self.head(torch.cat([x.mean(dim=3), x.amax(dim=3)], dim=1).flatten(1))
         return logits

@@ -46,7 +46,13 @@ class UNet(nn.Module):
         self.fold, self.block = fold, fold * 2 ** (len(widths) - 1)
         block = _Dense if dense else _plain
         self.down = nn.ModuleList(block(a, b) for a, b in pairwise((inputs * fold**2, *widths)))
-        self.widen = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, 2) for a, b in pairwise(widths))
+        # Transposed convolutions leave a chequered pattern, which shows in a painted picture.
+        self.widen = nn.ModuleList(
+            nn.ConvTranspose2d(b, a, 2, 2)
+            if fold == 1
+            else nn.Sequential(nn.Conv2d(b, a, 1), nn.Upsample(scale_factor=2, mode="bilinear"))
+            for a, b in pairwise(widths)
+        )
         self.up = nn.ModuleList(block(2 * width, width) for width in widths[:-1])
         self.head = nn.Conv2d(widths[0], outputs * fold**2, 1)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

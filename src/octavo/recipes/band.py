@@ -66,9 +66,7 @@ class BandSettings:
         if plan.recipe == "band":
             return settings
         unet = plan.settings.unet
-        shape = replace(
-            settings, network=plan.recipe, widths=unet.widths, stem=(1, 1), pitch=1, zoom=1
-        )
+        shape = replace(settings, network=plan.recipe, widths=unet.widths, stem=(1, 1), pitch=1)
         return replace(shape, batch=unet.batch, crop=unet.crop or 2**16, adam_lr=unet.lr, fall=1)
 
     @classmethod

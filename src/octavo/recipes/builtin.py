@@ -34,7 +34,7 @@ VALIDATION_SCANS = 32
 
 def simulated(rng: np.random.Generator) -> LabelledScan:
     """An eye in any state, on any scanner, as inference would resize it."""
-    pattern = rng.choice(["macula", "disc", "circle"], p=[0.64, 0.3, 0.06])
+    pattern = rng.choice(["macula", "disc", "circle"], p=[0.58, 0.37, 0.05])
     axial = between(rng, 2.3, 5.3)
     lateral = between(rng, *((9, 24) if pattern == "disc" else (6, 16)))
     rows, columns = int(rng.uniform(1250, 1900) / axial), 768 if pattern == "circle" else 448
@@ -76,7 +76,8 @@ def _task(
 def train(unlabelled: Sequence[Bytes], run: Run, weights: bytes | None = None) -> Trained:
     """No label of a real scan is used, nor a diagnosis. `weights` are an earlier round's."""
     first = run.part("Simulation", 0, SIMULATED_SHARE if unlabelled else 1)
-    task = _task(_lesson, SETTINGS, 2 * run.seed)
+    settings = replace(SETTINGS, lr=0.004, adam_lr=0.0015) if weights else SETTINGS
+    task = _task(_lesson, settings, 2 * run.seed)
     if weights:
         task.network.load_state_dict(safetensors.torch.load(weights))
     end = fit(task, first)

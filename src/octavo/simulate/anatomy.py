@@ -24,6 +24,7 @@ def grow_eye(eye: Section) -> None:
     _curvature(eye, myopia)
     _sclera(eye, myopia)
     _vessels(eye)
+    _slant(eye)
     _disc(eye, myopia)
 
 
@@ -147,6 +148,17 @@ def _vessels(eye: Section) -> None:
         (great, rng.uniform(0.15, 0.6) * step(great, 0, 40)),
         (small, rng.uniform(0.05, 0.4) * step(small, 0, 25)),
     ]
+
+
+def _slant(eye: Section) -> None:
+    """Where the wall is steep, fibres and photoreceptors mirror the beam away, and fade."""
+    rng, level = eye.rng, eye.level
+    run = np.hypot(np.gradient(eye.x), np.gradient(eye.y))
+    steep = step(np.abs(np.gradient(eye.floor)) / run, 0.04, between(rng, 0.15, 0.5))
+    inner = (level["GCL"] + level["IPL"]) / 2 - rng.uniform(-0.02, 0.06)
+    eye.blend(("sheen", "RNFL"), inner, rng.uniform(0.5, 1.2) * steep.clip(0, 0.85))
+    eye.blend(("GCL", "IPL"), inner, rng.uniform(0.3, 1) * steep)
+    eye.blend(("ELM", "EZ", "OS", "IZ"), level["MZ"], rng.uniform(0, 0.7) * steep)
 
 
 def _disc(eye: Section, myopia: float) -> None:

@@ -41,6 +41,12 @@ class Kinship:
 @functools.lru_cache(2)
 def kinship(data: DataSet) -> Kinship | None:
     """None where the labels mark something that the built-in model doesn't know."""
+    if data.scheme.labels == SCHEME.labels:  # The built-in model's results, corrected.
+        lines = np.hstack([boundaries.from_mask(s.mask, SCHEME) for s in data.scans[:SCANS]])
+        fluids = np.arange(len(SCHEME.layers) + 1, len(SCHEME.labels), dtype=np.uint8)
+        return Kinship(
+            np.arange(len(lines)), np.zeros(len(lines)), fluids, RETINA_UM / _usual(lines)
+        )
     rarity = (held := label_presence(data)) @ (1 / held.sum(axis=0).clip(1))
     likeliest = np.flatnonzero(rarity >= np.quantile(rarity, 0.7))
     scans = [data.scans[i] for i in likeliest[:: -(-len(likeliest) // SCANS)]]
@@ -50,7 +56,7 @@ def kinship(data: DataSet) -> Kinship | None:
         return None
     ours = np.hstack([found.boundaries[0] for _, found in pairs])
     theirs = np.hstack([boundaries.from_mask(scan.mask, data.scheme) for scan, _ in pairs])
-    thickness = float(np.nanquantile(ours[-2] - ours[0], 0.3))
+    thickness = _usual(ours)
     places, offsets = [], []
     for line in theirs:
         known = np.isfinite(line) & np.isfinite(ours).all(axis=0)
@@ -74,6 +80,12 @@ def kinship(data: DataSet) -> Kinship | None:
     return Kinship(
         np.array(places, np.intp), np.array(offsets, np.float32), fluids, RETINA_UM / thickness
     )
+
+
+def _usual(lines: Floats) -> float:
+    """The retina's thickness in rows; low among the columns, so that a swelling doesn't count."""
+    rows = lines[-2] - lines[0]
+    return max(float(np.nanquantile(rows, 0.3)), 1) if np.isfinite(rows).any() else 80.0
 
 
 def _fluids(pairs: list[tuple[LabelledScan, Segmentation]], layers: int) -> Bytes:

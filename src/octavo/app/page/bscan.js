@@ -67,13 +67,14 @@ export class BScan {
     }
   }
 
-  /** End an edit, or give a verdict. What is edited has to be accepted anew. @param {Verdict} [verdict] */
+  /** End an edit, or give a verdict. An edit undoes an acceptance. @param {Verdict} [verdict] */
   commit(verdict = null) {
     const [lines, cover] = [this.lines.map((line) => [...line]), toRuns(this.cover)];
     const same = JSON.stringify([lines, cover]) === JSON.stringify([this.state.lines, this.state.cover]);
     if (same && (!verdict || verdict === this.state.verdict)) return;
     this.undos = [...this.undos.slice(-UNDOS), this.state];
     this.redos = [];
+    verdict ??= this.state.verdict === "accepted" ? null : this.state.verdict;
     this.state = { lines, cover, verdict, corrected: this.state.corrected || !same };
   }
 

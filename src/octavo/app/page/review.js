@@ -168,7 +168,8 @@ function judge(verdict) {
   return later < 0 ? edited() : go(later, open(later));
 }
 
-async function loadQueue() {
+/** @param {boolean} [stay] Whether the B-scan in view is left as the user sees it. */
+async function loadQueue(stay = false) {
   const { grader, scans } = await ask("queue");
   const [name, bscan] = JSON.parse(sessionStorage.place ?? "[]");
   const place = scans.findIndex((/** @type {any} */ entry) => entry.name === name);
@@ -176,7 +177,8 @@ async function loadQueue() {
   $("grader").textContent = grader;
   $("count").textContent = `(${scans.length})`;
   wanted = { place: queue.place, bscan: viewer.bscan?.index ?? 0 };
-  go(queue.place, place < 0 ? undefined : bscan);
+  if (stay && viewer.bscan) queue.mark(queue.place);
+  else go(queue.place, place < 0 ? undefined : bscan);
 }
 
 async function suggest() {
@@ -212,7 +214,7 @@ $("suggest").onclick = () => suggest().catch((error) => alarm(error.message));
 $("retry").onclick = () => inTurn(save);
 $("discard").onclick = () => {
   [viewer.bscan, earlier] = [null, []];
-  inTurn(loadQueue);
+  inTurn(() => loadQueue());
 };
 $("strip").onclick = (/** @type {MouseEvent} */ { offsetX }) =>
   go(queue.place, Math.floor((offsetX / $("strip").clientWidth) * $("strip").width));
@@ -260,5 +262,5 @@ addEventListener("keydown", (event) => {
 });
 addEventListener("beforeunload", (event) => unsaved() && event.preventDefault());
 
-await inTurn(loadQueue);
-watchRetraining(() => exclusively(() => save().then(loadQueue)));
+await inTurn(() => loadQueue());
+watchRetraining(() => exclusively(() => save().then(() => loadQueue(true))));

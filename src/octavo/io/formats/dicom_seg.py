@@ -111,7 +111,7 @@ def to_dicom(
         ImageType=["DERIVED", "PRIMARY"],
         SegmentationType="BINARY",
         SegmentsOverlap="NO",
-        SegmentSequence=_segments(scheme),
+        SegmentSequence=_segments(scheme, record.get("corrected", False)),
         DimensionOrganizationSequence=[_item(DimensionOrganizationUID=organisation)],
         DimensionIndexSequence=[
             _item(
@@ -182,12 +182,12 @@ def _measures(spacing: Spacing) -> Dataset:
     return _item(PixelMeasuresSequence=[sizes])
 
 
-def _segments(scheme: LabelScheme) -> list[Dataset]:
+def _segments(scheme: LabelScheme, corrected: bool) -> list[Dataset]:
     return [
         _item(
             SegmentNumber=number,
             SegmentLabel=label.name[:64].replace("\\", "-"),
-            SegmentAlgorithmType="AUTOMATIC",
+            SegmentAlgorithmType="SEMIAUTOMATIC" if corrected else "AUTOMATIC",
             SegmentAlgorithmName="Octavo",
             SegmentedPropertyCategoryCodeSequence=_code(*kind),
             SegmentedPropertyTypeCodeSequence=_code(*kind),

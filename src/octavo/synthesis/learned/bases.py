@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 SUPPLIED = ("ILM", "IPL_INL", "ELM", "BM")  # The inner, middle and outer retina lie between them.
 TISSUE, BACKGROUND = 110, 30  # Greys of a frame's picture.
+FRAME_COLUMNS, FRAME_GREYS = 4, 6  # An outer column that differs this much from the next is a line.
 MAX_BASES = 5000
 
 
@@ -56,11 +57,15 @@ class Base:
 
     @cached_property
     def picture(self) -> Bytes:
-        """Without the lines that exports leave along the top and bottom, which would bend."""
+        """Without the lines that exports leave along the edges, which would bend."""
         picture, margin = self.scan.image.copy(), len(self.anatomy) // 32
         for greys, labels in ((picture, self.anatomy), (picture[::-1], self.anatomy[::-1])):
             if not labels[: 2 * margin].any():
                 greys[:margin] = greys[margin : 2 * margin][::-1]
+        for side in (picture, picture[:, ::-1]):
+            for column in reversed(range(min(FRAME_COLUMNS, side.shape[1] - 1))):
+                if abs(np.median(side[:, column] - side[:, column + 1].astype(int))) > FRAME_GREYS:
+                    side[:, column] = side[:, column + 1]
         return picture
 
     def standard(self, greys: Array) -> Floats:
@@ -128,7 +133,7 @@ class Framing:
     def band(self, base: Base) -> tuple[Floats, Bytes]:
         """The straightened picture, in standard greys, and its anatomy."""
         rows, columns = self.rows(base).astype(np.float32), np.arange(base.anatomy.shape[1])
-        picture = warp(base.scan.image, rows, columns, fill=base.retina.dark)
+        picture = warp(base.picture, rows, columns, fill=base.retina.dark)
         return base.standard(picture).clip(-1, 2), warp_labels(base.anatomy, rows, columns)
 
     def frame(self, base: Base) -> Bytes:

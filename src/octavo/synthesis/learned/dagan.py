@@ -15,10 +15,10 @@ from octavo.synthesis.learned.bases import Base, made_from
 from octavo.synthesis.learned.painter import Painter, smoothed, sway
 
 PENALTY = 10.0
-CELL = 32  # Pixels between the knots of a displacement.
+CELL = 64  # Pixels between the knots of a displacement.
 # The most that a sample may differ from its base: pixels across and down, the logarithm of its
 # gain, and the chance of a label. Left free, the network paints ripples, and stray masks.
-MOVES, GAIN, OUTLINE = (10.0, 10.0), 0.3, 0.15
+MOVES, GAIN, OUTLINE = (10.0, 9.0), 0.25, 0.15
 
 
 class Dagan(Painter):
@@ -38,14 +38,14 @@ class Dagan(Painter):
     def generate(self, x: Tensor, source: torch.Generator | None = None) -> tuple[Tensor, Tensor]:
         """Pictures, and the chances of the background and each label."""
         count, _, rows, columns = x.shape
-        noise = torch.randn(
-            count, 3, rows // (2 * CELL) + 1, columns // (2 * CELL) + 1, generator=source
-        )
+        noise = torch.randn(count, 3, rows // CELL + 1, columns // CELL + 1, generator=source)
         noise = functional.interpolate(noise, (rows, columns), mode="bicubic")
         with mixed_precision():
             output = self.network(torch.cat([x, noise], dim=1)).float()
         change = output[:, :3] / 3 + 0.6 * noise
-        knots = functional.avg_pool2d(change[:, :2], CELL).tanh()
+        knots = functional.adaptive_avg_pool2d(
+            change[:, :2], (-(-rows // CELL), -(-columns // CELL))
+        ).tanh()
         moved = grids.resample(x, sway(x[:, 1:], knots, MOVES))
         picture = moved[:, :1] * torch.exp(GAIN * smoothed(change[:, 2:], 8).tanh())
         held = torch.cat([1 - moved[:, 1:].sum(1, keepdim=True), moved[:, 1:]], dim=1)

@@ -145,7 +145,8 @@ class GeoGan(Method):
         spread = functional.relu(POSE_DIVERSITY - poses).mean() + made.pose.mean(0).square().mean()
         terms = {"pose": 5 * spread + self.restraint(made.output)}
         if "shape" in self.kept:
-            terms["shape"] = settings.shape_weight * shape_loss(self.shapes, made.frames[:, 1:])
+            unposed = self.render(frames, made.output, 0 * made.pose.detach())[:, 1:]
+            terms["shape"] = settings.shape_weight * shape_loss(self.shapes, unposed)
         if "class" in self.kept and self.two_classes:
             terms["class"] = settings.class_weight * self.class_loss(made.frames, ill)
         if "sampling" in self.kept:

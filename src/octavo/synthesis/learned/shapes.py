@@ -7,14 +7,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from octavo.engine.checkpoint import Part
-from octavo.engine.optimise import descend, mixed_precision, schedule
+from octavo.engine.optimise import Muon, descend, mixed_precision, schedule
 from octavo.networks.critics import ShapeNet
 from octavo.synthesis.learned import grids
-from octavo.synthesis.learned.method import Method, as_tensor, jostled, mirrored
+from octavo.synthesis.learned.method import Method, as_tensor, mirrored
 
 PRESENT = 2.0  # Cells that a label must fill to have a shape.
-DISPLACED = 0.4  # The share of training pairs in which one label is moved.
-SHIFTS = (0.03, 0.14)  # By this share of the frame's height.
+SHIFTS = (0.03, 0.14)  # A displaced label is moved by this share of the frame's height.
 
 
 def label_pairs(maps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -49,30 +48,34 @@ class ShapeTask:
 
     def __init__(self, network: ShapeNet, method: Method) -> None:
         self.network, self.method = network, method
-        self.optimiser = torch.optim.Adam(network.parameters(), 2 * method.settings.lr, fused=True)
+        kernels = [w for w in network.features.parameters() if w.ndim == 4][1:]
+        others = [w for w in network.parameters() if not any(w is kernel for kernel in kernels)]
+        lr = method.settings.lr
+        self.optimisers = Muon(kernels, 10 * lr, 0.03), torch.optim.Adam(others, 3 * lr, fused=True)
 
     @property
     def parts(self) -> Mapping[str, Part]:
-        """The network and its optimiser."""
-        return {"network": self.network, "adam": self.optimiser}
+        """The network and its optimisers."""
+        return {"network": self.network, "muon": self.optimisers[0], "adam": self.optimisers[1]}
 
     def step(self, index: int, share: float) -> Mapping[str, float]:
         """One update."""
-        count = 2 * self.method.settings.batch
+        count = self.method.settings.batch
         maps = as_tensor(self.method.frames[self.method.draw(count)])[:, 1:]
         pairs, first, valid = label_pairs(mirrored(maps))
-        moved = torch.rand(count) < DISPLACED
-        apart = torch.empty(count).uniform_(*SHIFTS) * torch.randn(count).sign() * moved
-        which = functional.one_hot(torch.randint(2, (count,)), 2)
-        # Every map is moved by part of a cell, so that blur gives nothing away.
-        pairs = jostled(displaced(pairs, apart[:, None] * which + 0.003 * torch.randn(count, 2)))
+        apart = torch.empty(count, 1).uniform_(*SHIFTS) * torch.randn(count, 1).sign()
+        moved = apart * functional.one_hot(torch.randint(2, (count,)), 2)
+        # Real pairs are moved a little too, so that blur gives nothing away.
+        shares = torch.cat([0 * moved, moved]) + 0.008 * torch.randn(2 * count, 1)
         with mixed_precision():
-            logits = self.network.train()(pairs).float()
-        naming = functional.cross_entropy(logits[:, :-1], first, reduction="none")
-        placing = functional.softplus(torch.where(moved, 1, -1) * logits[:, -1])
-        loss = ((naming + placing) * valid).mean()
-        schedule([self.optimiser], index, share)
-        descend(loss, [self.optimiser])
+            logits = self.network.train()(displaced(pairs.repeat(2, 1, 1, 1), shares)).float()
+        real, false = logits[:, -1].chunk(2)
+        # Each pair beside its displaced twin: all that differs between them is what matters.
+        placing = functional.softplus(torch.stack([-real, false, false - real])).mean(0)
+        naming = functional.cross_entropy(logits[:count, :-1], first, reduction="none")
+        loss = ((naming + 2 * placing) * valid).mean()
+        schedule(self.optimisers, index, share)
+        descend(loss, self.optimisers)
         return {"shape_loss": loss.item()}
 
     def review(self, share: float) -> Mapping[str, float]:
