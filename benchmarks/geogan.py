@@ -87,7 +87,7 @@ def samples(generator, model):
 def shape_network(generator, data):
     """On every ordered pair of labels: how often a real pair outscores its corrupted copy."""
     engine, rng = generator.engine, np.random.default_rng(0)
-    beliefs = []
+    beliefs, trusted = [], []
     for base in generator.on(data).bases:
         maps = engine.frame_of(base)[0, 1:]
         held = torch.nonzero(maps.sum(dim=(1, 2)) > shapes.PRESENT)[:, 0]
@@ -98,9 +98,11 @@ def shape_network(generator, data):
             shares = torch.tensor(shares / len(base.anatomy) / engine.framing.height).float()
             kinds = maps[labels], maps[labels].flip(1), shapes.displaced(maps[labels], shares)
             beliefs.append([shapes.belief(engine.shapes, k, labels[:, 0]) for k in kinds])
+            trusted += [base.trusted] * len(labels)
     real, swapped, moved = np.hstack(beliefs)
     return {
         "pairs": len(real),
+        "of_unflagged_scans": np.mean(trusted),
         "beats_swapped": np.mean(real > swapped),
         "beats_displaced": np.mean(real > moved),
         "alone": {

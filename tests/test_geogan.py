@@ -92,6 +92,7 @@ def test_a_scan_at_its_own_size_moves_as_its_frame_does(data):
             base.anatomy, [rows, columns + 0 * rows], order=0, mode="reflect"
         ),
     )
+    moved = replace(moved, scan=replace(base.scan, mask=moved.anatomy))
     before, after = (as_tensor(framing.frame(each)[None])[:, 1:] for each in (base, moved))
     assert (grids.resample(before, grid) - after).abs().mean() < 0.2 * (before - after).abs().mean()
     still = framing.source(base, grids.identity(before)[0].numpy())

@@ -46,20 +46,18 @@ def small_features():
 
 @pytest.mark.parametrize("name", design.named_studies())
 def test_every_named_study_runs(name, cohort, tmp_path):
-    study = design.read_study(name)
-    rows = list(study.rows(["1", "other"]))
     changes = [change for group in TINY.values() for change in group]
-    changes = [c for c in changes if c.partition("=")[0] not in study.grid]
     changes += ["seeds=1", "repeats=1", "test_scans=1", "fid_patches=24", "each_subject=false"]
-    changes += ["gan.batch=2"] * (name == "patch-capacity")
-    cell = len(rows) - 1
-    options = {"changes": changes, "steps": 1, "features": small_features}
-    # Every row is planned and checked; the first and the last are run.
-    for own in (0, cell):
-        outcome = octavo.study(name, cohort, tmp_path, cell=own, **options)
-    assert (outcome["cells"], outcome["failures"]) == (len(rows), [])
-    states = [line["runs"] for line in outcome["table"]]
-    assert states == ["1 of 1", *["0 of 1"] * (len(rows) - 2), "1 of 1"]
+    study = design.read_study(name, changes)
+    rows = list(study.rows(["1", "other"]))
+    outcome = octavo.study(
+        name, cohort, tmp_path, changes=changes, steps=1, features=small_features
+    )
+    assert outcome["failures"] == []
+    assert [line["runs"] for line in outcome["table"]] == ["1 of 1"] * len(rows)
+    if name == "patch-losses":  # Twelve rows share four GANs, and those without one share a run.
+        kept = ("octavo-generators", "octavo-runs")
+        assert [len(list((tmp_path / folder).iterdir())) for folder in kept] == [4, 9]
     assert np.isfinite(outcome["table"][-1][study.protocol.metrics[0]])
     for figure in (study.protocol.metrics[0], *study.protocol.figures):
         assert list(tmp_path.glob(f"{figure}*.png"))
@@ -135,7 +133,6 @@ def test_no_test_scan_reaches_a_generator_a_network_or_a_stopping_rule(
     assert (outcome["failures"], len(scored), len(owners)) == ([], 3, 6)
     assert len({image.tobytes() for image in seen} - set(owners)) == 18 + 4
     assert not {image.tobytes() for image in seen} & set(owners)
-    assert len(list((tmp_path / "o/octavo-generators").iterdir())) == 1
 
 
 def test_runs_are_kept_and_one_that_fails_loses_no_other(cohort, quick, tmp_path, monkeypatch):

@@ -19,6 +19,7 @@ def data(dataset):
 @pytest.mark.parametrize("name", [*SYNTHESISERS, *LEARNED])
 def test_the_contract_of_every_synthesiser(data, generators, name):
     synthesiser = generators(name)
+    drawn = name in ("geogan-literal", "cgan", "dagan")  # The others move exact masks.
     for seed in range(24):
         base = data.scans[seed % 8]
         scan, again = (synthesiser.sample(seed % 8, np.random.default_rng(seed)) for _ in "12")
@@ -32,9 +33,11 @@ def test_the_contract_of_every_synthesiser(data, generators, name):
         edge = boundaries.from_mask(scan.mask, data.scheme)[-1]
         x = np.flatnonzero(edge < len(scan.mask) - 4)
         profile = [scan.image[edge[x].astype(int) + d, x].mean() for d in range(-3, 3)]
-        assert abs(np.argmin(np.diff(profile)) - 2) <= (name in ("geogan-literal", "cgan", "dagan"))
+        assert abs(np.argmin(np.diff(profile)) - 2) <= drawn
         layers = np.where(scan.mask <= 3, scan.mask, 0)
-        assert (layers == np.maximum.accumulate(layers))[layers > 0].mean() > 0.999
+        assert (layers == np.maximum.accumulate(layers))[layers > 0].mean() > (
+            0.99 if drawn else 0.999
+        )
     for base, scan in zip(synthesiser.bases, data.scans, strict=True):
         assert np.array_equal([base.scan.image, base.scan.mask], [scan.image, scan.mask])
 

@@ -19,7 +19,6 @@ from octavo.core.scan import DataSet
 from octavo.core.work import Progress, silent
 from octavo.io.datasets import survey
 from octavo.io.files import PathLike, child, json_bytes, read_json, require_empty, write_files
-from octavo.studies import tables
 from octavo.studies.design import MAX_RUNS, Row, Study, read_study
 from octavo.studies.folds import Folds, deal, patients_of, select
 
@@ -77,6 +76,7 @@ def study(
     if plan_only:
         return {"cells": len(jobs), "table": [], "failures": []}
 
+    from octavo.studies import tables
     from octavo.studies.fid import inception
 
     (out / RUNS).mkdir(parents=True, exist_ok=True)

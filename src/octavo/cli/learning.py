@@ -158,7 +158,7 @@ def pretrain(
     ] = None,
     after: Annotated[Path | None, Option(help="An earlier round's model, to train on.")] = None,
     minutes: Annotated[float | None, Option(help="Time for the whole command.")] = None,
-    steps: Annotated[int | None, Option(help="Steps instead (as many as the built-in).")] = None,
+    steps: Annotated[int | None, Option(help="Steps instead (18,000).")] = None,
     seed: Seed = 0,
 ) -> None:
     """Rebuild the built-in model, with no labels. After Ctrl-C, the same command resumes."""

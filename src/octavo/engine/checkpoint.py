@@ -65,7 +65,7 @@ class Checkpoint:
             raise OctavoError(f"{self.path}: damaged ({error}); delete it to start anew") from error
         if metadata.get("run") != self.run:
             raise OctavoError(
-                f"{self.path}: left by a run with other data or settings; repeat that command "
+                f"{self.path}: left by another version, or other data or settings; repeat that command "
                 "to resume it, or delete its folder to start anew"
             )
         for name, part in parts.items():

@@ -18,6 +18,9 @@ from octavo.inference.search import ordered_paths
 
 Network = Callable[[Floats], Floats]
 
+# Part of a model's hash. Raise it with any change to the numbers that a stored model gives, so
+# that tables don't mix those from before and after.
+REVISION = 2
 MAX_STEP = 20  # Rows that a straightened boundary may move between two of the network's columns.
 STEP_PENALTY = 0.25  # What each of those rows costs, in misplaced pixels.
 REFINE_ROWS = 4

@@ -46,9 +46,10 @@ class Model:
         )(**config["geometry"])
         sizes = config["rows"] or [0, math.inf]
         self._rows = (min(sizes) / SIZE_TOLERANCE, max(sizes) * SIZE_TOLERANCE)
-        behaviour = json.dumps([config["scheme"], config["geometry"]], sort_keys=True).encode()
-        self.hash = hashlib.sha256(behaviour + files.network).hexdigest()[:16]
-        """Equal for two models exactly when their network, labels and geometry are."""
+        revision = [bands.REVISION] * isinstance(self._geometry, bands.BandGeometry)
+        behaviour = json.dumps([config["scheme"], config["geometry"], *revision], sort_keys=True)
+        self.hash = hashlib.sha256(behaviour.encode() + files.network).hexdigest()[:16]
+        """Equal for two models exactly when their network, labels, geometry and decoding are."""
 
         options = onnxruntime.SessionOptions()
         # One thread per B-scan beats several threads on each, for networks this small.

@@ -93,7 +93,7 @@ def write_files(contents: Mapping[Path, bytes], durable: bool = False) -> None:
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
-        for path in filter(Path.exists, staged if len(staged) > 1 else ()):
+        for path in filter(Path.exists, staged if os.name == "nt" else ()):
             path.open("r+b").close()  # Windows locks a file that Excel holds: replace all or none.
         for path, part in staged.items():
             part.replace(path)

@@ -21,6 +21,7 @@ TARGETS = 256
 WINDOW = 9  # Cells across which pictures are correlated.
 SMOOTHNESS, LOOK_SMOOTHNESS = 30.0, 10.0
 MAX_GAIN = 0.45
+MAX_BEND = 0.1  # Of the picture's height.
 
 
 def correlation(first: Tensor, second: Tensor) -> Tensor:
@@ -128,5 +129,8 @@ class Registration(Method):
         )
         course = self.network.centres[chosen[0]].numpy() * height
         centre = np.interp(cells[1], np.arange(len(course)), course) + retina.centre.mean()
+        # Bent much further, a steep scan would show its cut edges in the middle of the picture.
+        bend = centre - retina.centre
+        centre = retina.centre + bend * min(MAX_BEND * height / max(np.abs(bend).max(), 1), 1)
         reading = self.framing.source(base, grid[0].numpy(), centre.astype(np.float32))
         return deformed(base, *reading, base.picture + change.astype(np.float32))
