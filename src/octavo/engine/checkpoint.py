@@ -65,8 +65,8 @@ class Checkpoint:
             raise OctavoError(f"{self.path}: damaged ({error}); delete it to start anew") from error
         if metadata.get("run") != self.run:
             raise OctavoError(
-                f"{self.path}: left by another version, or other data or settings; repeat that command "
-                "to resume it, or delete its folder to start anew"
+                f"{self.path}: left by another version, or other data or settings; repeat that "
+                "command to resume it, or delete its folder to start anew"
             )
         for name, part in parts.items():
             own = {k.partition("/")[2]: v for k, v in tensors.items() if k.startswith(f"{name}/")}

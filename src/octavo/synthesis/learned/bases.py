@@ -60,8 +60,8 @@ class Base:
         """Without the lines that exports leave along the edges, which would bend."""
         picture, margin = self.scan.image.copy(), len(self.anatomy) // 32
         for greys, labels in ((picture, self.anatomy), (picture[::-1], self.anatomy[::-1])):
-            if not labels[: 2 * margin].any():
-                greys[:margin] = greys[margin : 2 * margin][::-1]
+            clear = ~labels[: 2 * margin].any(axis=0)
+            np.copyto(greys[:margin], greys[margin : 2 * margin][::-1], where=clear)
         for side in (picture, picture[:, ::-1]):
             for column in reversed(range(min(FRAME_COLUMNS, side.shape[1] - 1))):
                 if abs(np.median(side[:, column] - side[:, column + 1].astype(int))) > FRAME_GREYS:
