@@ -56,7 +56,7 @@ class Cgan(Painter):
         paint, keep, speckle = _box(output, FOLD).chunk(3, dim=1)
         shading = _box(base[:, :1], FOLD)
         detail = (2 + 2 * keep).sigmoid() * (base[:, :1] - shading)
-        return shading + 2 * paint + detail + (0.04 + 0.1 * speckle) * grain
+        return shading + 2 * paint + detail + 0.1 * speckle.sigmoid() * grain
 
     def update(self) -> Mapping[str, float]:
         """One step of each."""
