@@ -181,9 +181,9 @@ def deformed(base: Base, rows: Floats, columns: Floats, image: Array | None = No
     held, height = np.flatnonzero(base.anatomy.any(axis=1)), len(base.anatomy)
     ghost = len(held) and (held[0] < -rows.min() or height - held[-1] < rows.max() - height)
     greys = warp(base.picture if image is None else image, rows, columns)
-    if ghost:  # Noise like the vitreous's own, whose darker half nothing else is mixed into.
+    if ghost:  # Noise like the background's, which most of a picture is.
         outside, dark = (rows < -0.5) | (rows >= height - 0.5), base.retina.dark
-        spread = dark - float(np.quantile(base.picture[::4, ::4], 0.07))
+        spread = float(np.median(np.abs(np.diff(base.picture[::4].astype(int)))))
         greys[outside] = np.random.default_rng(outside.sum()).normal(dark, spread, outside.sum())
     return made_from(base, greys, warp_labels(base.scan.mask, rows, columns))
 
