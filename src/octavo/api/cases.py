@@ -86,8 +86,10 @@ class Cases:
                     else discreet(error, item[1], self._sheet)
                 )
 
-        for name in filter(None, (self.grader, self.beside)):
-            if grader_key(name) not in map(grader_key, known := self.graders()):
+        named = [name for name in (self.grader, self.beside) if name]
+        known = self.graders() if named else []
+        for name in named:
+            if grader_key(name) not in map(grader_key, known):
                 raise OctavoError(
                     f"no grader {name!r}; the graders are {', '.join(known) or 'none'}"
                 )

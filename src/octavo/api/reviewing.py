@@ -8,14 +8,13 @@ import webbrowser
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from octavo.api.measuring import Table
 from octavo.api.reading import read_unlabelled
 from octavo.api.training import train
-from octavo.app import readers
-from octavo.app.desk import Desk
 from octavo.core.errors import OctavoError
 from octavo.core.scan import Scan
 from octavo.core.work import Progress, in_threads, silent
@@ -29,7 +28,9 @@ from octavo.io.reviews import read_reviews
 from octavo.io.sheets import cell
 from octavo.io.stored import Finder, Stored
 from octavo.io.summary import Doubt, write_summary
-from octavo.recipes.validation import score
+
+if TYPE_CHECKING:  # The app loads SciPy's interpolation, which other commands needn't wait for.
+    from octavo.app.desk import Desk
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +45,9 @@ def _grader(name: str | None) -> str:
     return name
 
 
-def _desk(folder: Path, grader: str | None, scans: PathLike | None) -> Desk:
+def _desk(folder: Path, grader: str | None, scans: PathLike | None) -> "Desk":
+    from octavo.app.desk import Desk
+
     if not results.stems_under(folder):
         raise OctavoError(
             f"{folder}: holds no results; give the folder that `octavo segment` wrote"
@@ -65,7 +68,7 @@ def review(
 
     `grader` is your login name by default. `scans` is where the scans are, if they have moved.
     """
-    from octavo.app import server
+    from octavo.app import readers, server
     from octavo.app.retraining import Retraining
 
     def announce(address: str) -> None:
@@ -104,6 +107,8 @@ def retrain(
 
     Gives the model's folder, the number of scans refreshed, and a line for each that failed.
     """
+    from octavo.recipes.validation import score
+
     folder, pictures = Path(out), Finder(scans)
     data = read_accepted(folder, grader, pictures)
     model = train(data, minutes=minutes, steps=steps, progress=progress)
@@ -152,6 +157,8 @@ def _refresh(stem: Path, model: Model, grader: str | None, pictures: Finder) -> 
 
 def blind(sources: Sequence[PathLike], out: PathLike, n: int = 50, seed: int = 0) -> int:
     """Make a reader study of up to `n` B-scans from each folder. Gives their number."""
+    from octavo.app import readers
+
     folders = [Path(os.path.abspath(source)) for source in sources]
     names = [folder.name for folder in folders]
     if len(set(names)) < max(len(names), 2):
@@ -169,5 +176,7 @@ def blind(sources: Sequence[PathLike], out: PathLike, n: int = 50, seed: int = 0
 
 def ratings(study: PathLike) -> Table:
     """A reader study's table: the percentage of each source's scans rated realistic, and kappa."""
+    from octavo.app import readers
+
     rows = readers.agreement(Path(study))
     return Table(list(rows[0]), [[*map(cell, row.values())] for row in rows], [])

@@ -84,6 +84,11 @@ class LabelScheme:
         hiding = [label.interrupts for label in self.labels]
         return np.array(hiding + [True] * (256 - len(hiding)))
 
+    @property
+    def lesions(self) -> Array:
+        """For each of 256 indices, whether it is a region other than the disc."""
+        return (np.arange(256) > len(self.layers)) & ~self.interrupting
+
     def of_boundaries(self, places: Sequence[int]) -> LabelScheme:
         """The scheme of a model that finds these boundaries and no regions."""
         if len(places) == len(self.boundaries):

@@ -181,7 +181,7 @@ class LabelledScan:
 
     def lesions(self, scheme: LabelScheme) -> Array:
         """Where the mask holds a region other than the disc."""
-        return ((np.arange(256) > len(scheme.layers)) & ~scheme.interrupting).take(self.mask)
+        return scheme.lesions.take(self.mask)
 
     def is_diseased(self, scheme: LabelScheme) -> bool:
         """As the data set says, or else whether it has a lesion."""

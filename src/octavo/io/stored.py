@@ -124,7 +124,7 @@ class Stored:
     def _reconcile(self, mask: Bytes, lines: Floats) -> None:
         drawn, whole = boundaries.paint(lines, len(mask)), np.isfinite(lines).all(axis=0)
         # A region stands for the layer that it lay in.
-        hidden = (mask > len(self.scheme.layers)) & ~self.scheme.interrupting.take(mask)
+        hidden = self.scheme.lesions.take(mask)
         bare = np.where(hidden & (drawn > 0), drawn, mask)
         differs = (drawn != bare) & (bare <= len(self.scheme.layers))
         if results.TABLE not in self.edited:

@@ -1,6 +1,5 @@
 """The synthesiser of whole scans that a recipe learns from."""
 
-from octavo.core.scan import digest
 from octavo.engine.loop import Run
 from octavo.recipes.plan import Plan
 from octavo.recipes.validation import Split
@@ -13,6 +12,5 @@ def fitted(split: Split, plan: Plan, run: Run) -> ScanGenerator:
     """Fitted on the training scans alone, so that validation scans stay unseen."""
     if isinstance(plan.generator, ScanGenerator):
         return plan.generator
-    held_out = {scan.digest() for scan in split.validation}
-    pictures = [image for image in plan.unlabelled if digest(image) not in held_out]
+    pictures = split.without_validation(plan.unlabelled)
     return fit_generator(plan.synthesis, split.training, plan.settings.generator, run, pictures)

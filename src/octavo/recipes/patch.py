@@ -10,7 +10,7 @@ from torch import nn
 from octavo.core.arrays import Bytes
 from octavo.core.errors import OctavoError
 from octavo.core.patches import SIZE, PatchSet, class_names
-from octavo.core.scan import DataSet, digest
+from octavo.core.scan import DataSet
 from octavo.core.work import in_threads
 from octavo.engine.loop import Run, fit
 from octavo.inference.patches import PatchGeometry
@@ -61,8 +61,7 @@ def train(split: Split, plan: Plan, run: Run) -> Trained:
         stages[:-1] = [replace(stage, steps=settings.gan.steps) for stage in stages[:-1]]
     network = build_classifier(plan.recipe, len(names), settings.classifier, plan.seed)
     if plan.semi_supervised:
-        held_out = {scan.digest() for scan in split.validation}
-        plan = replace(plan, unlabelled=[x for x in plan.unlabelled if digest(x) not in held_out])
+        plan = replace(plan, unlabelled=split.without_validation(plan.unlabelled))
         network.trunk.load_state_dict(pretrain(real[split.training], plan, stages[0]).state_dict())
 
     sources: dict[DataSet, list[Source]] = {data: [] for data in real}

@@ -9,7 +9,7 @@ from scipy.sparse import coo_array, csgraph
 
 from octavo.core.arrays import Bytes
 from octavo.core.labels import LabelScheme
-from octavo.core.scan import DataSet, LabelledScan
+from octavo.core.scan import DataSet, LabelledScan, digest
 from octavo.core.segmentation import Segmentation
 from octavo.io.datasets import label_presence
 from octavo.measure.agreement import summarise
@@ -38,6 +38,11 @@ class Split:
     def validates(self, share: float) -> bool:
         """Whether the review after this share of a run has scans that training hasn't seen."""
         return bool(self.validation) and self.at(share - 0.05) is self.training
+
+    def without_validation(self, pictures: Sequence[Bytes]) -> list[Bytes]:
+        """Unlabelled pictures, but for those that are validation scans."""
+        held_out = {scan.digest() for scan in self.validation}
+        return [picture for picture in pictures if digest(picture) not in held_out]
 
     def describe(self) -> str:
         """What the validation scores mean."""

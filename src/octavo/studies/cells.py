@@ -4,7 +4,7 @@ import hashlib
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -118,6 +118,14 @@ class Cell:
             self.scans.scored.spacing,
         )
 
+    @property
+    def class_names(self) -> Sequence[str]:
+        """Of its patches."""
+        scheme = self.scans.training.scheme
+        return class_names(
+            [scheme.boundaries[i] for i in self.plan.settings.patches.chosen(scheme)]
+        )
+
     def patches(self, data: DataSet) -> PatchSet:
         """A data set's patches, as this run cuts them."""
         rng = np.random.default_rng(self.run.seed)
@@ -131,10 +139,12 @@ class Cell:
             made: ScanGenerator | PatchGenerator
             data, run = self.scans.fitting, replace(run, stage="Fitting the generator")
             if plan.synthesis in METHODS:
-                chosen = plan.settings.patches.chosen(data.scheme)
-                names = class_names([data.scheme.boundaries[i] for i in chosen])
                 task = GanTask(
-                    plan.synthesis, self.patches(data), names, plan.settings.gan, run.seed
+                    plan.synthesis,
+                    self.patches(data),
+                    self.class_names,
+                    plan.settings.gan,
+                    run.seed,
                 )
                 made = fit_gan(task, run, None)
             else:
@@ -198,8 +208,7 @@ class Cell:
             scores, given = score(network, *exam)
             figures["patients"][patient] |= scores
             answers.append(np.stack([exam[1], given]))
-        chosen = plan.settings.patches.chosen(scored.scheme)
-        names = class_names([scored.scheme.boundaries[i] for i in chosen])
+        names = self.class_names
         if "confusion" in self.protocol.figures and answers:
             truth, given = np.hstack(answers)
             figures |= {"classes": names, "confusion": confusion(truth, given, len(names)).tolist()}

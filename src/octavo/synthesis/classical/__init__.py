@@ -19,8 +19,7 @@ class Classical:
     def __init__(self, data: DataSet) -> None:
         self.eyes = list(in_threads(lambda scan: Eye.of(scan, data.scheme), data.scans))
         self.donors = [eye for eye in self.eyes if eye.lesions.any()]
-        self.movable = np.arange(256) > len(data.scheme.layers)
-        self.movable &= ~data.scheme.interrupting
+        self.movable = data.scheme.lesions
 
     def sample(self, base: int, rng: np.random.Generator) -> LabelledScan:
         """A new eye that resembles the base scan's."""

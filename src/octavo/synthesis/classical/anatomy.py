@@ -40,7 +40,7 @@ class Eye:
         """Find the handles of a real scan."""
         retina = locate(scan.image)
         regions = (scan.mask > len(scheme.layers)) & (scan.mask != IGNORE)
-        lesions = np.asarray((regions & ~scheme.interrupting.take(scan.mask)).any(axis=0))
+        lesions = np.asarray(scan.lesions(scheme).any(axis=0))
         lines = boundaries.from_mask(scan.mask, scheme)
         seen = np.flatnonzero(np.isfinite(lines).any(axis=1))  # The last may be off the picture.
         lines = lines[seen]
