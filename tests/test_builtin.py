@@ -10,7 +10,7 @@ from test_simulator import BM, ILM, eye
 import octavo
 from octavo.core import boundaries
 from octavo.core.scan import Spacing
-from octavo.inference import neighbours
+from octavo.inference import any_scan, neighbours
 from octavo.inference.retina import locate
 from octavo.io.models import BUILTIN
 from octavo.simulate import SCHEME, Protocol, simulate_eye
@@ -60,6 +60,25 @@ def test_what_is_no_scan_is_flagged(picture):
     assert octavo.segment(picture).flags
 
 
+def test_linear_intensities_give_the_displayed_scans_boundaries():
+    (scan,) = eye(11, scanner="speckled")
+    result = octavo.segment(10 ** (scan.image * (4 / 255)))
+    assert not result.flags
+    assert np.nanmean(np.abs(result.boundaries[0] - scan.lines)[:-1]) < 1.5
+
+
+def test_an_rpe_that_is_drawn_in_the_noise_is_flagged():
+    (scan,) = eye(11, scanner="speckled")
+    found = octavo.segment(scan.image)
+    under = np.arange(len(scan.image))[:, None] > scan.lines[5]
+    faded = np.where(under, np.resize(scan.image[:20], under.shape), scan.image)
+    assert any_scan.faint_rpe(scan.image, found) < 0.1 < 0.9 < any_scan.faint_rpe(faded, found)
+
+
+def test_an_oedema_that_hides_the_rpe_is_flagged(real):
+    assert any_scan.NO_RPE in octavo.segment(next(real.glob("cysts/train/images/p36_009.*"))).flags
+
+
 def test_a_fundus_image_is_flagged(real):
     for name in ("line_od.vol", "circle_od.vol"):
         assert octavo.segment(octavo.read(real / "formats/heidelberg-vol" / name).fundus).flags
@@ -84,6 +103,13 @@ def test_doubtful_scans_are_listed_first(tmp_path):
     octavo.segment_files(tmp_path, tmp_path / "out")
     rows = list(csv.DictReader((tmp_path / "out/summary.csv").read_text().splitlines()))
     assert [(row["scan"], bool(row["flags"])) for row in rows] == [("z", True), ("a", False)]
+    summary = tmp_path / "out/summary.csv"
+    resaved = (ours := summary.read_text()).replace(",", ";")
+    summary.write_text(resaved, "utf-8-sig", newline="\r\n")
+    assert not octavo.segment_files(tmp_path, tmp_path / "out").failures
+    assert summary.read_text() == ours
+    summary.write_text(ours.replace("flags", "flags,notes"))
+    assert octavo.segment_files(tmp_path, tmp_path / "out").failures
 
 
 def test_neighbours_remove_one_slip_whatever_the_motion():

@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 import shutil
 
@@ -213,3 +214,21 @@ def test_a_corrected_spacing_is_never_ignored(model, tmp_path):
     assert "segment it again" in cases.failures[0]
     octavo.segment_files(path, out, model, facts=right)
     assert octavo.measurements(octavo.Cases(out, right)).value[0] == pytest.approx(before / 2, 1e-5)
+
+
+def test_evaluate_names_the_scans_that_the_model_learned_from(model, tmp_path, caplog):
+    data = save_set(tmp_path / "data", [phantom(i, fluid=i % 2, disc=i % 3 > 0) for i in range(11)])
+    octavo.segment_files(data, tmp_path / "out", model, overlay=False)
+    named = octavo.evaluate(tmp_path / "out", data)["trained_on"]
+    assert len(named) >= 7
+    assert {*named} <= {f"p{i // 2}_{i}" for i in range(8)}
+    assert f"learned from {len(named)}" in caplog.text
+
+
+def test_results_show_themselves_in_a_notebook(model, results):
+    result = octavo.segment(phantom(40)[0], model)
+    thickness = result.thickness(*result.scheme.boundaries[:2])
+    for content, kind in ((result._repr_jpeg_(), "JPEG"), (thickness._repr_png_(), "PNG")):
+        assert Image.open(io.BytesIO(content)).format == kind
+    both = octavo.Comparison(octavo.Cases(results), octavo.Cases(results))
+    assert "<th>icc</th>" in both._repr_html_()

@@ -34,7 +34,7 @@ from .core.errors import OctavoError as OctavoError
 from .core.facts import Facts as Facts
 from .core.scan import Scan as Scan
 from .inference.model import Model as Model
-from .measure.quantities import Wanted as Wanted
+from .measure.number import Wanted as Wanted
 from .recipes.settings import Settings as Settings
 from .simulate import Protocol as Protocol
 

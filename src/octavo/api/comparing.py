@@ -16,7 +16,8 @@ from octavo.core.errors import OctavoError
 from octavo.io.sheets import cell
 from octavo.measure import visits
 from octavo.measure.case import Case
-from octavo.measure.quantities import Wanted, numbers
+from octavo.measure.number import Wanted
+from octavo.measure.quantities import numbers
 from octavo.measure.reliability import agreement
 
 if TYPE_CHECKING:
@@ -138,6 +139,10 @@ class Comparison:
             counts = (int(mark[np.isfinite(first + second)].sum()) for mark in marks)
             rows.append([*key, *map(cell, agreement(first, second).values()), *counts])
         return Table(AGREEMENT, rows, self.failures)
+
+    def _repr_html_(self) -> str:
+        table = Table(AGREEMENT, self.table().rows, [])
+        return str(table.frame().to_html(max_rows=30)) + f"<p>{len(self.failures)} failed</p>"
 
     def plot(
         self, structure: str = "retina", zone: str = "all", quantity: str = "thickness"

@@ -55,6 +55,8 @@ def evaluate(
     pixels_of = {stem: results.stored_pixels(stem) for stem in stems.values()}
     by_pixels = {pixels: stem for stem, pixels in pixels_of.items()}
 
+    trained_on: list[str] = []
+
     def score(name: str) -> list[ScanScore] | str:
         # Where two scans had one name, the name leads to the wrong result; the pixels don't.
         pixels = surveyed.checksums.get(name, "")
@@ -72,6 +74,7 @@ def evaluate(
         pages = [scan.page or 0 for scan in files[name]]
         if found.mask.shape[1:] != files[name][0].mask.shape or max(pages) >= len(found.mask):
             return f"{name}: its result and its mask differ in size; segment this very scan"
+        trained_on.extend([name] * results.read_record(stem).get("trained_on", False))
         return [
             pairing.score(found.mask[page], found.boundaries[page], scan, spacing=truth.spacing)
             for page, scan in zip(pages, files[name], strict=True)
@@ -88,11 +91,14 @@ def evaluate(
         raise OctavoError(f"{failures[-1]} (none of {len(files)} scans could be scored)")
     for failure in failures[len(surveyed.unreadable) :]:
         log.error(failure)
+    if trained_on:
+        log.warning("The model learned from %d of these scans, which flatters it.", len(trained_on))
     everything = [bscan for bscans in scored.values() for bscan in bscans]
     return {
         "unit": "px",
         "summary": {"scans": len(scored), **summarise(everything)},
         "scans": {name: summarise(bscans) for name, bscans in scored.items()},
+        "trained_on": sorted(trained_on),
         "unscored_labels": unscored,
         "failures": failures,
     }

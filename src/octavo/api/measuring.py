@@ -12,7 +12,8 @@ from octavo.io.files import PathLike
 from octavo.io.sheets import cell, widened, write_table
 from octavo.io.summary import FAILURES, write_failures
 from octavo.measure.case import Case
-from octavo.measure.quantities import Wanted, numbers
+from octavo.measure.number import Wanted
+from octavo.measure.quantities import numbers
 
 if TYPE_CHECKING:
     from pandas import DataFrame

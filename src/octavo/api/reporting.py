@@ -12,7 +12,7 @@ from octavo.inference.model import Model
 from octavo.io.datasets import Overrides, survey
 from octavo.io.files import PathLike, new_file
 from octavo.io.models import CONFIG, NETWORK
-from octavo.measure.quantities import Wanted
+from octavo.measure.number import Wanted
 
 
 def write_report(

@@ -147,7 +147,8 @@ def _refresh(stem: Path, model: Model, grader: str | None, pictures: Finder) -> 
         found = replace(model.segment(scan), unchecked=(*stored.record["unchecked"],))
         drawn = results.with_ending(stem, results.OVERLAY).exists()
         overlay = jpeg(result_picture(scan, found)) if drawn else None
-        results.write_result(stem, stored.record, found, model.hash, overlay)
+        origin = {**stored.record, "trained_on": model.learned_from(scan)}
+        results.write_result(stem, origin, found, model.hash, overlay)
     except OctavoError as error:
         return str(error)
     except OSError as error:

@@ -112,6 +112,7 @@ def segment_files(
 
     def run(job: Job, scan: Scan) -> tuple[Doubt, bool]:
         stem, origin = job.stem_of(scan), results.origin_of(scan)
+        origin |= {"trained_on": True} if loaded.learned_from(scan) else {}
         if scan.series and not results.is_free_for(stem, job.source):
             raise OctavoError(f"{stem}: holds another scan's results; choose another folder")
         record = earlier = results.up_to_date(stem, origin, loaded.hash, loaded.unchecked, overlay)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from PIL import Image
 
 from octavo.core.arrays import Bytes
 from octavo.core.boundaries import usual_thickness
@@ -10,24 +11,40 @@ from octavo.core.labels import LabelScheme
 from octavo.core.segmentation import NO_RETINA, Segmentation
 from octavo.inference.bands import BandGeometry, Network, segment_bscan
 
+REVISION = 1  # As `bands.REVISION`, for changes in this file.
 COLUMNS, FINE_COLUMNS = 640, 768
 # The retina's thickness in working rows: the range that needs no second look, and the best.
 THICKNESS, USUAL_THICKNESS = (70, 140), 84
 # Shares of the columns: to need no other scale, to go unflagged, and to count at all.
 GOOD_COVERAGE, MIN_COVERAGE, LEAST_COVERAGE = 0.5, 0.4, 0.15
 UPSIDE_DOWN = "upside down; flip it so that the vitreous is at the top"
+NO_RPE = "the RPE can't be seen in most of the width"
+LINEAR_SKEW = 4.2  # Displayed scans reach about 3.9.
+ROOTS = np.sqrt(255 * np.arange(256)).astype(np.uint8)
+_RPE_ENDS = ("ILM", "RPE_inner", "RPE_outer")
+FAINT = 0.2  # Of a column's brightest tissue, above the background.
 
 
 def segment_any(
     image: Bytes, network: Network, scheme: LabelScheme, geometry: BandGeometry
 ) -> Segmentation:
     """Every picture is seen with its brighter side to the right, so mirroring changes nothing."""
+    image = _as_displayed(image)
     profile = image.sum(axis=0, dtype=np.int64)
     if profile @ (2 * np.arange(len(profile)) + 1 - len(profile)) >= 0:
         return at_best_scale(image, network, scheme, geometry)
     found = at_best_scale(np.ascontiguousarray(image[:, ::-1]), network, scheme, geometry)
     turned = ("mask", "boundaries", "column_confidence")
     return replace(found, **{name: getattr(found, name)[..., ::-1].copy() for name in turned})
+
+
+def _as_displayed(image: Bytes) -> Bytes:
+    """Linear intensities are nearly all dark, with a long tail. Their root is like a display's."""
+    greys = np.arange(250)  # Without white padding.
+    counts = np.bincount(image[::8].ravel(), minlength=256)[greys] + 1e-9
+    apart = greys - np.average(greys, weights=counts)
+    second, third = (np.average(apart**power, weights=counts) for power in (2, 3))
+    return ROOTS[image] if third > LINEAR_SKEW * second**1.5 else image
 
 
 def at_best_scale(
@@ -60,7 +77,21 @@ def at_best_scale(
         return replace(nothing, flags=(f"{NO_RETINA}: it doesn't look like an OCT B-scan",))
     if coverage < MIN_COVERAGE:
         return replace(found, flags=(*found.flags, f"a retina in only {coverage:.0%} of the width"))
+    if faint_rpe(image, found) > 0.5:
+        return replace(found, flags=(*found.flags, NO_RPE))
     return found
+
+
+def faint_rpe(image: Bytes, found: Segmentation) -> float:
+    """The share of the retina with an RPE in the noise. The network still draws one there."""
+    down, across = max(len(image) // 100, 1), max(image.shape[1] // 40, 1)
+    cells = np.asarray(Image.fromarray(image).reduce((across, down)), np.float32)
+    cells = cells - np.quantile(cells, 0.3)
+    top, inner, outer = (found.boundary(x)[0, across // 2 :: across] / down for x in _RPE_ENDS)
+    columns = np.flatnonzero(np.isfinite(top + inner + outer))
+    depths = np.linspace(top[columns], (inner + outer)[columns] / 2, 24).astype(np.intp)
+    greys = cells[depths, columns]
+    return float((greys[-1] < FAINT * greys.max(axis=0)).sum() / max(len(columns), 1))
 
 
 def _coverage(found: Segmentation) -> float:

@@ -17,11 +17,10 @@ import numpy as np
 from octavo.core.arrays import Bytes, Floats
 from octavo.core.errors import OctavoError
 from octavo.core.labels import LabelScheme
-from octavo.core.scan import Scan
+from octavo.core.scan import Scan, digest
 from octavo.core.segmentation import Segmentation
 from octavo.core.work import in_threads
-from octavo.inference import bands, neighbours, patches
-from octavo.inference.any_scan import segment_any
+from octavo.inference import any_scan, bands, neighbours, patches
 from octavo.inference.runtime import Runtime
 from octavo.io.files import PathLike
 from octavo.io.models import BUILTIN, CONFIG, ModelFiles, read_model, write_model
@@ -52,10 +51,12 @@ class Model:
         )(**config["geometry"])
         self._rows = usable_rows(config["rows"] or [0, math.inf])
         revision = [bands.REVISION] * isinstance(self._geometry, bands.BandGeometry)
+        any_scanner = bool(getattr(self._geometry, "working_rows", 0))
+        revision += [any_scan.REVISION] * any_scanner
         behaviour = json.dumps([config["scheme"], config["geometry"], *revision], sort_keys=True)
         self.hash = hashlib.sha256(behaviour.encode() + files.network).hexdigest()[:16]
         """Equal for two models exactly when their network, labels, geometry and decoding are."""
-        self.unchecked = UNCHECKED if getattr(self._geometry, "working_rows", 0) else ()
+        self.unchecked = UNCHECKED if any_scanner else ()
         """The structures in which no real labels have checked it."""
         self._runtime = Runtime(files.network, device)
         self._elsewhere: dict[str, Model] = {device: self}
@@ -98,6 +99,11 @@ class Model:
         """What the model was trained from, its learning curve and its validation scores."""
         return dict(self.files.config["training"])
 
+    def learned_from(self, scan: Scan) -> bool:
+        """Whether any of these B-scans was among its labelled training scans."""
+        seen = {*self.training.get("scans", ())}
+        return bool(seen) and any(digest(bscan) in seen for bscan in scan.pixels)
+
     def segment(self, scan: Scan) -> Segmentation:
         """Label every B-scan of a scan."""
         count, rows, columns = scan.pixels.shape
@@ -128,7 +134,7 @@ class Model:
 
     def _bscan(self, image: Bytes) -> Segmentation:
         if isinstance(self._geometry, bands.BandGeometry):
-            segment = segment_any if self._geometry.working_rows else bands.segment_bscan
+            segment = any_scan.segment_any if self._geometry.working_rows else bands.segment_bscan
             return segment(image, self._runtime, self.scheme, self._geometry)
         return patches.segment_bscan(image, self._runtime, self.scheme, self._geometry)
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from octavo.io.tables import as_text
 
 SUMMARY, FAILURES = "summary.csv", "octavo-failures.txt"
 HEADER = "scan,confidence,flags\n"
+RESAVED = re.compile(rb"(\xef\xbb\xbf)?scan[,;]confidence[,;]flags\r?\n")  # Also by a spreadsheet.
 Doubt = tuple[float | None, Sequence[str]]
 """A result's confidence and flags."""
 
@@ -24,7 +26,7 @@ def most_doubtful_first(doubt: Doubt) -> tuple[bool, float]:
 def write_summary(out: Path, new: Mapping[Path, Doubt]) -> None:
     """List every result in the folder: these stems, and those of earlier runs."""
     path, doubts = out / SUMMARY, dict(new)
-    if path.exists() and not path.read_bytes().startswith(HEADER.encode()):
+    if path.exists() and not RESAVED.match(path.read_bytes()):
         raise OctavoError(f"{path}: not as Octavo wrote it; move it away to get a new list")
     for record in files_under(out, []):
         if record.suffix == RECORD and (stem := record.with_suffix("")) not in doubts:

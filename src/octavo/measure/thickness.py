@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -80,6 +81,11 @@ class Thickness:
                 places * lateral / 1000 - centre.x, self.values[0], across, (label, self.unit)
             )
         return maps.profile(places, self.values[0], "Column", (label, self.unit))
+
+    def _repr_png_(self) -> bytes:
+        file = io.BytesIO()
+        self.plot().savefig(file, format="png")
+        return file.getvalue()
 
     def plot_zones(self, min_coverage: float = MIN_COVERAGE) -> Figure:
         """The ETDRS grid or the circle's sectors, with each mean written in."""

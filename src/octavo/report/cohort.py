@@ -8,7 +8,8 @@ import numpy as np
 
 from octavo.draw.plots import distributions, unit_sign
 from octavo.measure.case import Case
-from octavo.measure.quantities import Wanted, numbers
+from octavo.measure.number import Wanted
+from octavo.measure.quantities import numbers
 from octavo.report.html import render
 from octavo.report.scan import main_structure
 

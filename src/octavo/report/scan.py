@@ -13,7 +13,8 @@ from octavo.core.palette import layer_colour, region_colour
 from octavo.core.scan import Scan
 from octavo.draw.overlays import overlay, with_scale_bars
 from octavo.measure.case import Case
-from octavo.measure.quantities import Number, Wanted, numbers
+from octavo.measure.number import Number, Wanted
+from octavo.measure.quantities import numbers
 from octavo.report.html import render
 
 SLICES, STRIP_ROWS = 6, 14
