@@ -26,6 +26,13 @@ def mixed_precision() -> torch.autocast:
     return torch.autocast(device, torch.bfloat16, enabled=_native_bfloat16(device))
 
 
+def packed(*maps: Tensor) -> Tensor:
+    """Channels joined as `mixed_precision`'s convolutions take them, so that none copies them."""
+    native = _native_bfloat16(torch.get_default_device().type)
+    joined = torch.cat([each.bfloat16() if native else each for each in maps], dim=1)
+    return joined.contiguous(memory_format=torch.channels_last)
+
+
 def schedule(
     optimisers: Iterable[torch.optim.Optimizer], step: int, share: float, fall: float = 1
 ) -> None:

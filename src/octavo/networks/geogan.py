@@ -83,7 +83,7 @@ class Hierarchy(nn.Module):
 
     def encode(self, x: Tensor) -> list[Tensor]:
         """The features at every resolution level."""
-        x, skips = x.contiguous(memory_format=torch.channels_last), []
+        skips = []
         for level in self.down:
             x = level(x)
             skips.append(x)

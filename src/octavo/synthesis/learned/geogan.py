@@ -17,7 +17,7 @@ from octavo.core.scan import LabelledScan
 from octavo.core.warp import warp_labels
 from octavo.engine.adversarial import LOSSES, Duel
 from octavo.engine.loop import Run, fit
-from octavo.engine.optimise import descend, mixed_precision
+from octavo.engine.optimise import descend, mixed_precision, packed
 from octavo.networks.critics import ShapeNet, patch_critic
 from octavo.networks.geogan import POSE, GeoGenerator, Latent
 from octavo.synthesis.learned import grids
@@ -111,7 +111,7 @@ class GeoGan(Method):
         moved = grids.resample(frames[:, 1:], grids.posed(grids.identity(frames), pose.detach()))
         start = torch.cat([moved, plane], dim=1)
         with mixed_precision():
-            skips = self.network.prior.encode(start)
+            skips = self.network.prior.encode(packed(start))
             latents = self.network.prior(skips, noise if "sampling" in self.kept else ())
         output = self.decode(latents)
         return Made(pose, start, skips, output, self.render(frames, output, pose))
@@ -152,7 +152,7 @@ class GeoGan(Method):
         if "sampling" in self.kept:
             target = self.target(made, other)
             with mixed_precision():
-                skips = self.network.posterior.encode(torch.cat([made.start, target], dim=1))
+                skips = self.network.posterior.encode(packed(made.start, target))
                 posterior = self.network.posterior(skips, noise)
                 prior = self.network.prior(made.skips, given=posterior)
             divergence = torch.stack([*map(kl_divergence, posterior, prior)]).sum()
@@ -177,18 +177,18 @@ class GeoGan(Method):
     def update(self) -> Mapping[str, float]:
         """The classifier, then the discriminator and the generator. Each base is taken twice."""
         bases = self.draw(self.settings.batch // 2)
-        frames = mirrored(as_tensor(self.frames[bases])).repeat_interleave(2, dim=0)
+        frames = as_tensor(mirrored(self.frames[bases])).repeat_interleave(2, dim=0)
         bases = bases.repeat_interleave(2)
-        ill, other = self.classes[bases], mirrored(as_tensor(self.frames[self.others(bases)]))
+        ill, other = self.classes[bases], as_tensor(mirrored(self.frames[self.others(bases)]))
         real = jostled(other)
         if "class" in self.kept and self.two_classes:
             descend(self.class_loss(real, ill), [self.optimisers["classifier"]])
         made = self.generate(frames, ill)
         terms = self.terms(frames, ill, other[:, 1:], made)
         losses = self.duel.update(
-            lambda maps: self.critic(torch.cat([made.start[:, :-1], maps], dim=1)).float(),
-            real[:, 1:],
-            made.frames[:, 1:],
+            lambda pairs: self.critic(pairs).float(),
+            packed(made.start[:, :-1], real[:, 1:]),
+            packed(made.start[:, :-1], made.frames[:, 1:]),
             generator_extra=torch.stack([*terms.values()]).sum(),
         )
         return losses | {f"{name}_loss": term.item() for name, term in terms.items()}

@@ -22,8 +22,10 @@ from octavo.synthesis.learned.settings import GeneratorSettings
 
 def as_tensor(frames: Bytes | Tensor) -> Tensor:
     """Stored frames (N, 1 + maps, rows, columns) as standard greys and shares."""
-    values = torch.as_tensor(frames)
-    return torch.cat([(values[:, :1].float() - BACKGROUND) / TISSUE, values[:, 1:] / 255], dim=1)
+    values = torch.as_tensor(frames).to(torch.float32, copy=True)
+    values[:, 0].sub_(BACKGROUND).div_(TISSUE)
+    values[:, 1:].div_(255)
+    return values
 
 
 def mirrored(batch: Tensor) -> Tensor:
