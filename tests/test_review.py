@@ -213,7 +213,7 @@ def test_killing_the_server_loses_no_acknowledged_correction(results):
                 )[1]
                 if acknowledged == 5:
                     threading.Timer(0.05, server.process.kill).start()
-        except (OSError, http.client.HTTPException):
+        except OSError, http.client.HTTPException:
             pass
     kept = desk_of(results).bscan(0, 0)
     assert 5 <= acknowledged <= kept["revision"] <= acknowledged + 1

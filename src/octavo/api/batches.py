@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
 
 from octavo.api.cluster import LOST, spread
 from octavo.core.errors import OctavoError
@@ -17,8 +16,6 @@ from octavo.io.inputs import Job
 from octavo.io.limits import NoBScan
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -46,7 +43,7 @@ def _matches(path: Path) -> list[Path]:
     return sorted(map(Path, glob.glob(str(path).replace("[", "[[]")))) or [path]
 
 
-def each_scan(
+def each_scan[T](
     jobs: Sequence[Job],
     work: Callable[[Job, Scan], T],
     failures: list[str],

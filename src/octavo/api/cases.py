@@ -5,7 +5,6 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -27,7 +26,6 @@ from octavo.measure.zones import Fovea
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 REVIEWED = "reviewed"  # Once every B-scan has a verdict, a result can stand beside any model's.
 
 
@@ -70,7 +68,7 @@ class Cases:
             self._fail(failure)
         return [*((name, stem) for stem, name in stems.items()), *jobs]
 
-    def each(self, work: Callable[[Case], T], scheduler: str = "none") -> Iterator[T]:
+    def each[T](self, work: Callable[[Case], T], scheduler: str = "none") -> Iterator[T]:
         """What `work` gives for each. A bad one is logged and listed, and the rest go on."""
         if is_remote(scheduler):
             self._pin_paths()

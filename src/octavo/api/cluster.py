@@ -1,14 +1,12 @@
 """Working through a cohort: on this process's threads, or on a Dask cluster."""
 
-from __future__ import annotations
-
 import importlib.util
 import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import octavo
 from octavo.core import work
@@ -20,8 +18,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
-R = TypeVar("R")
 
 HERE = ("none", "auto", "local")
 NEEDED = ("distributed", "cryptography")
@@ -36,7 +32,7 @@ def is_remote(scheduler: str) -> bool:
     return scheduler.casefold() not in HERE
 
 
-def spread(
+def spread[T, R](
     function: Callable[[T], R], items: Sequence[T], scheduler: str, lost: Callable[[T], R]
 ) -> Iterator[R]:
     """Map in order, with flat memory. An item that kills every worker it meets gives `lost`."""
@@ -80,7 +76,7 @@ def _connected(address: str | None) -> Iterator[Client]:
         yield client
 
 
-def _mapped(
+def _mapped[T, R](
     client: Any, function: Callable[[T], R], items: Sequence[T], lost: Callable[[T], R]
 ) -> Iterator[R]:
     import cloudpickle
@@ -146,7 +142,7 @@ class _Notes(logging.Handler):
 _NOTES = _Notes()
 
 
-def _run(function: Callable[[Any], R], chunk: _Chunk) -> tuple[list[R], list[tuple[int, str]]]:
+def _run[R](function: Callable[[Any], R], chunk: _Chunk) -> tuple[list[R], list[tuple[int, str]]]:
     if chunk.version != (own := octavo.__version__):  # Its numbers could differ.
         raise OctavoError(f"a worker has Octavo {own}, not {chunk.version}; install one on all")
     notes: list[tuple[int, str]] = []

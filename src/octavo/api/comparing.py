@@ -1,7 +1,5 @@
 """Comparing an eye's visits, and two sets of results."""
 
-from __future__ import annotations
-
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -25,7 +23,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-Key = tuple[str, str, str, str]
+type Key = tuple[str, str, str, str]
 AGREEMENT = (
     *(
         "pattern",

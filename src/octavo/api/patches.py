@@ -1,7 +1,5 @@
 """Patch GANs: fitting, sampling, and comparing their patches with real ones."""
 
-from __future__ import annotations
-
 import shutil
 from dataclasses import asdict, replace
 from pathlib import Path

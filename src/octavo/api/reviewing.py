@@ -45,7 +45,7 @@ def _grader(name: str | None) -> str:
     return name
 
 
-def _desk(folder: Path, grader: str | None, scans: PathLike | None) -> "Desk":
+def _desk(folder: Path, grader: str | None, scans: PathLike | None) -> Desk:
     from octavo.app.desk import Desk
 
     if not results.stems_under(folder):

@@ -1,7 +1,5 @@
 """Running a study."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import logging
@@ -31,7 +29,7 @@ log = logging.getLogger(__name__)
 
 RUNS, GENERATORS, WORK = "octavo-runs", "octavo-generators", "octavo-work"
 
-Job = tuple[Row, tuple[int, int, int], "Cell | str"]
+type Job = tuple[Row, tuple[int, int, int], Cell | str]
 
 
 def study(

@@ -1,7 +1,5 @@
 """Fitting a synthesiser to keep, and opening one that was kept."""
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Sequence
 from pathlib import Path

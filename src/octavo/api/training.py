@@ -1,7 +1,5 @@
 """Training a model."""
 
-from __future__ import annotations
-
 import hashlib
 import logging
 import math

@@ -46,7 +46,7 @@ class Retraining:
 
     def _follow(self, process: subprocess.Popen[str]) -> None:
         assert process.stdout
-        last, errors = "", []
+        last, outcome, errors = "", "", []
         with process:
             for line in process.stdout:
                 if line.startswith('{"stage"'):
@@ -55,9 +55,10 @@ class Retraining:
                         break
                 elif line.strip():
                     last = line.strip()
+                    outcome = last if last.startswith("Wrote ") else outcome
                     errors += [last.removeprefix("error: ")] * last.startswith("error: ")
         if not process.returncode:
-            self.status = {"state": "done", "message": last}
+            self.status = {"state": "done", "message": outcome}
         elif self._cancelled and not errors:
             self.status = {"state": "cancelled"}
         else:

@@ -20,7 +20,7 @@ class Candidate:
     done: bool
 
     @classmethod
-    def of(cls, found: Segmentation, bscan: int, done: bool) -> "Candidate":
+    def of(cls, found: Segmentation, bscan: int, done: bool) -> Candidate:
         """One in which no retina was found has nothing to correct, and counts as done."""
         count, mask = len(found.scheme.labels), found.mask[bscan, ::2, ::2]
         parts = np.array_split(mask, PARTS, axis=1)

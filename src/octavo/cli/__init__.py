@@ -15,7 +15,8 @@ def main() -> None:
     """Run a command, turning bad input into one line per fault and a non-zero exit."""
     # Searching the libraries' objects for garbage, on loading and on exit, slows a short run.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    # Not after training, where Triton would print what is left as leaks.
+    atexit.register(lambda: "torch" in sys.modules or gc.freeze())
     log = logging.getLogger("octavo")
     log.setLevel(logging.INFO)
     log.handlers = [Notes()]

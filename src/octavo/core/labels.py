@@ -1,7 +1,5 @@
 """What the labels of a data set mean, and how its masks store them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
@@ -12,7 +10,7 @@ import numpy as np
 from octavo.core.arrays import Array
 from octavo.core.palette import layer_colour
 
-Value = tuple[int, ...]
+type Value = tuple[int, ...]
 """A stored mask value: one grey or palette index, or the channels of a colour."""
 
 IGNORE = 255  # In a mask of indices: nobody has labelled this pixel.

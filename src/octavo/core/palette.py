@@ -1,6 +1,6 @@
 """Colours that readers with colour blindness can tell apart (Okabe and Ito's set)."""
 
-Colour = tuple[int, int, int]
+type Colour = tuple[int, int, int]
 
 _LINES = ((86, 180, 233), (230, 159, 0), (0, 158, 115), (240, 228, 66), (204, 121, 167))
 _AREAS = ((0, 114, 178), (213, 94, 0), (240, 228, 66), (0, 158, 115))

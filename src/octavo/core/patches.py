@@ -4,8 +4,6 @@ With B boundaries, class b is boundary b, class B + b is the band beside it, and
 the background between boundaries k - 1 and k.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 

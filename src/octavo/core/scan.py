@@ -1,7 +1,5 @@
 """Scans, with and without labels."""
 
-from __future__ import annotations
-
 import hashlib
 import zlib
 from collections.abc import Iterable

@@ -30,16 +30,14 @@ class Segmentation:
     """Boundaries and labels in which no real label has checked the model."""
 
     @staticmethod
-    def of_bscan(
-        mask: Bytes, lines: Floats, scheme: LabelScheme, sureness: Floats
-    ) -> "Segmentation":
+    def of_bscan(mask: Bytes, lines: Floats, scheme: LabelScheme, sureness: Floats) -> Segmentation:
         """One B-scan's result, flagged if its columns are unsure."""
         confidence = float(np.nanmean(sureness))
         flags = ("low confidence",) * (confidence < MIN_CONFIDENCE)
         return Segmentation(mask[None], lines[None], scheme, confidence, flags, sureness[None])
 
     @staticmethod
-    def of_nothing(shape: tuple[int, ...], scheme: LabelScheme) -> "Segmentation":
+    def of_nothing(shape: tuple[int, ...], scheme: LabelScheme) -> Segmentation:
         """The result for a B-scan that shows no retina."""
         blank = np.full((1, len(scheme.boundaries), shape[1]), np.nan, np.float32)
         mask, unknown = np.zeros((1, *shape), np.uint8), np.full((1, shape[1]), np.nan)

@@ -3,11 +3,9 @@
 import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from octavo.core.errors import OctavoError
-
-S = TypeVar("S")
 
 
 def check(settings: Any, may_be_zero: Iterable[str] = ()) -> None:
@@ -29,7 +27,7 @@ def nearest(word: str, among: Sequence[str]) -> str:
     return difflib.get_close_matches(word, among, 1, 0)[0]
 
 
-def assigned(settings: S, texts: Mapping[str, str], but: Sequence[str] = ()) -> S:
+def assigned[S](settings: S, texts: Mapping[str, str], but: Sequence[str] = ()) -> S:
     """Settings with some fields read from text."""
     kinds, values = get_type_hints(type(settings)), {}
     names = [name for name in kinds if name not in but]
@@ -44,7 +42,7 @@ def assigned(settings: S, texts: Mapping[str, str], but: Sequence[str] = ()) -> 
     return replace(settings, **values)  # type: ignore[type-var]
 
 
-def changed(settings: S, changes: Iterable[str]) -> S:
+def changed[S](settings: S, changes: Iterable[str]) -> S:
     """Apply changes of the form `group.name=value` to settings made of groups."""
     groups: dict[str, Any] = {k: v for k, v in vars(settings).items() if is_dataclass(v)}
     keys = [f"{group}.{field.name}" for group, part in groups.items() for field in fields(part)]

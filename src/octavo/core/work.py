@@ -6,12 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
-T = TypeVar("T")
-R = TypeVar("R")
-
-Progress = Callable[[str, float], None]
+type Progress = Callable[[str, float], None]
 """Called with the name of a stage and the share of it that is done."""
 
 MAX_THREADS = 8  # Past this, the parts that hold the interpreter lock set the pace.
@@ -24,8 +20,7 @@ def silent(stage: str, share: float) -> None:
 
 def cores() -> int:
     """Those that a job scheduler has granted."""
-    granted = getattr(os, "sched_getaffinity", None)
-    return len(granted(0)) if granted else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def threads() -> int:
@@ -43,7 +38,7 @@ def on_one_core() -> Iterator[None]:
         _ALONE.reset(before)
 
 
-def in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Map in order, with few items in flight, so that memory stays flat and Ctrl-C is prompt."""
     count = threads()
     pending: deque[Future[R]] = deque()

@@ -15,7 +15,7 @@ from octavo.draw.plots import BLUE, literal, unit_sign
 
 COLOURS = colormaps["viridis"]
 OUTLINED = [withStroke(linewidth=2, foreground="#000000aa")]
-Quantity = tuple[str, str]
+type Quantity = tuple[str, str]
 """A name and its unit."""
 
 
@@ -70,7 +70,7 @@ def thickness_map(
     figure, axes = _square(0.82)
     figure.set_facecolor("white")
     x, y, values = (part[:: len(part) // 200 + 1, :: part.shape[1] // 200 + 1] for part in points)
-    left, right, top, bottom = x.min(), x.max(), y.min(), y.max()
+    left, right, top, bottom = map(float, (x.min(), x.max(), y.min(), y.max()))
     if fundus:
         height, width = np.multiply(fundus[0].shape, fundus[1])
         axes.imshow(fundus[0], cmap="gray", extent=(0, width, height, 0))
@@ -94,8 +94,8 @@ def thickness_map(
     left, right = min(left, across - reach), max(right, across + reach)
     top, bottom = min(top, down - reach), max(bottom, down + reach)
     if not fundus:  # Room for the sides' names.
-        left, right = min(left, x.min() - 0.45), max(right, x.max() + 0.45)
-        top, bottom = min(top, y.min() - 0.45), max(bottom, y.max() + 0.45)
+        left, right = min(left, float(x.min()) - 0.45), max(right, float(x.max()) + 0.45)
+        top, bottom = min(top, float(y.min()) - 0.45), max(bottom, float(y.max()) + 0.45)
     axes.set(xlim=(left, right), ylim=(bottom, top))
     ink = "white" if fundus else "black"
     axes.plot([left + 0.2, left + 1.2], [bottom - 0.1] * 2, color=ink, linewidth=3)

@@ -10,7 +10,7 @@ from torch.nn.functional import relu, softplus
 
 from octavo.engine.optimise import descend, mixed_precision
 
-Critic = Callable[[Tensor], Tensor]
+type Critic = Callable[[Tensor], Tensor]
 
 
 class Loss(NamedTuple):

@@ -60,14 +60,14 @@ class Run:
     stage: str = "Training"
     device: str = "cpu"
 
-    def stages(self, names: Sequence[str]) -> list["Run"]:
+    def stages(self, names: Sequence[str]) -> list[Run]:
         """Runs one after the other, which share the time equally or take the steps each."""
         return [
             replace(self, seconds=self.seconds * place / len(names), stage=name)
             for place, name in enumerate(names, 1)
         ]
 
-    def part(self, stage: str, start: float, end: float) -> "Run":
+    def part(self, stage: str, start: float, end: float) -> Run:
         """The stage that takes this stretch of the run's time or steps."""
         steps = self.steps and max(round(self.steps * (end - start)), 1)
         return replace(self, steps=steps, seconds=self.seconds * end, stage=stage)

@@ -16,7 +16,7 @@ from octavo.inference.regions import without_specks
 from octavo.inference.retina import Retina, locate
 from octavo.inference.search import ordered_paths
 
-Network = Callable[[Floats], Floats]
+type Network = Callable[[Floats], Floats]
 
 # Part of a model's hash. Raise it with any change to the numbers that a stored model gives, so
 # that tables don't mix those from before and after.

@@ -1,7 +1,5 @@
 """A trained model, run on ONNX Runtime."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import json

@@ -15,7 +15,7 @@ from octavo.core.work import in_threads, threads
 from octavo.inference.retina import locate
 from octavo.inference.search import ordered_paths
 
-Classifier = Callable[[Bytes], Floats]
+type Classifier = Callable[[Bytes], Floats]
 
 BATCH = 32  # Small enough for a batch's activations to stay in the cache.
 COARSE_COLUMNS = 32

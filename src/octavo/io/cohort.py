@@ -41,7 +41,7 @@ class Cohort:
     rows: dict[tuple[str, ...], list[Row]]
 
     @classmethod
-    def read(cls, path: Path) -> "Cohort":
+    def read(cls, path: Path) -> Cohort:
         """Columns that Octavo doesn't know, which may hold names, are never read."""
         header, body = read_table(path, "file")
         headings = [heading(cell) for cell in header]

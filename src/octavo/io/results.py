@@ -92,7 +92,7 @@ def is_free_for(stem: Path, source: Path) -> bool:
             record["source"] == os.path.abspath(source)
             or record["source_checksum"] == source_checksum(source)
         )
-    except (OctavoError, OSError, KeyError):
+    except OctavoError, OSError, KeyError:
         return False
 
 

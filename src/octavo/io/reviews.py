@@ -1,7 +1,5 @@
 """What graders have said of a result: a file for each grader and B-scan, beside the result."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -35,7 +35,7 @@ class Layout:
     """[a, b]: times that b follows a with background between them."""
 
     @classmethod
-    def of(cls, masks: Sequence[Bytes], count: int, background: int) -> "Layout":
+    def of(cls, masks: Sequence[Bytes], count: int, background: int) -> Layout:
         """Survey masks of `count` label indices."""
         surveys = in_threads(lambda m: _survey(np.ascontiguousarray(m.T), count, background), masks)
         tables = np.array(list(surveys))

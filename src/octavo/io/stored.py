@@ -33,7 +33,7 @@ class Stored:
     """Without its pixels."""
 
     @classmethod
-    def read(cls, stem: Path) -> "Stored":
+    def read(cls, stem: Path) -> Stored:
         """Reads only the record."""
         record = results.read_record(stem)
         try:

@@ -14,7 +14,7 @@ from octavo.io.tables import as_text
 SUMMARY, FAILURES = "summary.csv", "octavo-failures.txt"
 HEADER = "scan,confidence,flags\n"
 RESAVED = re.compile(rb"(\xef\xbb\xbf)?scan[,;]confidence[,;]flags\r?\n")  # Also by a spreadsheet.
-Doubt = tuple[float | None, Sequence[str]]
+type Doubt = tuple[float | None, Sequence[str]]
 """A result's confidence and flags."""
 
 

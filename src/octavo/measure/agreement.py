@@ -23,7 +23,7 @@ class BoundaryScore:
     """Summed absolute error over the covered columns."""
 
     @classmethod
-    def of(cls, found: Floats, truth: Floats) -> "BoundaryScore":
+    def of(cls, found: Floats, truth: Floats) -> BoundaryScore:
         """Compare two lines of rows."""
         error = np.abs(found - truth)
         return cls(
@@ -46,7 +46,7 @@ class LabelScore:
     @classmethod
     def of(
         cls, found: Array, truth: Array, distances: bool = True, spacing: Spacing | None = None
-    ) -> "LabelScore":
+    ) -> LabelScore:
         """Compare two boolean masks."""
         counts = [int(np.count_nonzero(area)) for area in (truth, found, truth & found)]
         spread: tuple[float, ...] = ()

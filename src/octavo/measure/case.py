@@ -1,7 +1,5 @@
 """One scan's boundaries and regions, from a model or a device, ready to be measured."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,7 +16,7 @@ from octavo.core.segmentation import Segmentation
 from octavo.measure.thickness import Thickness
 from octavo.measure.zones import Fovea, Zones, zones_of
 
-Span = tuple[str, str]
+type Span = tuple[str, str]
 LIFTED = 0.04  # Of the retina's thickness: more than this under the RPE is a druse or a PED.
 
 

@@ -1,7 +1,5 @@
 """Which of a result's labels and boundaries stand for which of the truth's."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 

@@ -28,7 +28,7 @@ def regions(case: Case, wanted: Wanted) -> Iterator[Number]:
         # Graders turn down the wettest B-scans, so a total without them would be too small.
         means[zones.weights[:, list(case.refused)].any(axis=(1, 2))] = np.nan
         blank, rest = 0 * means[0], ("", "", region.name in case.unchecked)
-        area = blank + heights.sum() / max(case.seen.any(axis=1).sum(), 1) * (pixel or 1)
+        area = blank + heights.sum() / max(int(case.seen.any(axis=1).sum()), 1) * (pixel or 1)
         yield Number(region.name, "all", "area", area, "mm2" if pixel else "px", *rest)
         yield Number(region.name, "all", "pockets", blank + pockets, "", *rest)
         if not (zones.mesh and spacing.axial_um):

@@ -1,7 +1,5 @@
 """A structure's thickness at every A-scan, and its means by zone."""
 
-from __future__ import annotations
-
 import io
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING

@@ -14,7 +14,7 @@ from octavo.measure.mesh import Mesh, mesh_of
 RADII = (0.5, 1.5, 3.0)  # Of the ETDRS circles, in millimetres.
 SECTORS = {"T": -45, "TS": 45, "NS": 90, "N": 135, "NI": 225, "TI": 270}  # Where each starts.
 MIN_COVERAGE = 0.8
-Fovea = tuple[float, float]
+type Fovea = tuple[float, float]
 """A B-scan and a column, from 0."""
 
 

@@ -52,7 +52,7 @@ class BandNet(nn.Module):
         self.narrow = nn.ModuleList(convolution(b, a, size=1) for a, b in pairwise(widths))
         self.up = nn.ModuleList(convolution(width, width) for width in widths[:-1])
         self.head = nn.Conv2d(widths[0], outputs * stem[0] * stem[1] // pitch, 1)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, x: Tensor, cells: slice | None = None) -> Tensor:
         """(N, 1, rows, columns) to logits (N, outputs, columns / pitch, rows), A-scan by A-scan.

@@ -17,7 +17,7 @@ def patch_critic(inputs: int, widths: tuple[int, ...], outputs: int = 1) -> nn.S
     for narrow, wide in pairwise((inputs, *widths)):
         layers += [nn.Conv2d(narrow, wide, 4, 2, 1), nn.LeakyReLU(0.2)]
     network = nn.Sequential(*layers, nn.Conv2d(widths[-1], outputs, 3, padding=1))
-    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
+    return network.to(memory_format=torch.channels_last)
 
 
 class ShapeNet(nn.Module):
@@ -35,7 +35,7 @@ class ShapeNet(nn.Module):
             *(nn.Linear(hidden, hidden), nn.ReLU()),
             nn.Linear(hidden, labels + 1),
         )
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, pairs: Tensor) -> Tensor:
         """(N, 2, rows, columns) to logits. Depth counts, but not the place across."""

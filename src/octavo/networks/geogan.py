@@ -145,7 +145,7 @@ class GeoGenerator(nn.Module):
         self.prior = Hierarchy(maps + 1, widths, finest)
         self.posterior = Hierarchy(2 * maps + 1, widths, finest)
         self.likelihood = Likelihood(outputs, widths[finest : finest + LATENT_LEVELS])
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def noise(self, like: Tensor, source: torch.Generator | None = None) -> list[Tensor]:
         """A draw for each latent level of inputs like these."""

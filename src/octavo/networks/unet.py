@@ -55,7 +55,7 @@ class UNet(nn.Module):
         )
         self.up = nn.ModuleList(block(2 * width, width) for width in widths[:-1])
         self.head = nn.Conv2d(widths[0], outputs * fold**2, 1)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, x: Tensor) -> Tensor:
         """(N, inputs, rows, columns) to (N, outputs, rows, columns), in multiples of `block`."""

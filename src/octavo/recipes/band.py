@@ -33,7 +33,7 @@ from octavo.synthesis.kinship import kinship
 
 log = logging.getLogger(__name__)
 
-Segment = Callable[[Bytes], Segmentation]
+type Segment = Callable[[Bytes], Segmentation]
 MANY_SCANS = 16
 WORKING_ROWS = 620  # The height at which the built-in model sees a scan.
 MAX_ZOOM = 1.5
@@ -69,7 +69,7 @@ class BandSettings:
         return self.stem[0] * shrink, self.stem[1] * shrink
 
     @classmethod
-    def of(cls, data: DataSet, plan: Plan) -> "BandSettings":
+    def of(cls, data: DataSet, plan: Plan) -> BandSettings:
         """The settings that suit a data set."""
         settings = cls._of_band(data, plan.pretrained)
         if plan.recipe == "band":
@@ -79,7 +79,7 @@ class BandSettings:
         return replace(shape, batch=unet.batch, crop=unet.crop or 2**16, adam_lr=unet.lr, fall=1)
 
     @classmethod
-    def _of_band(cls, data: DataSet, pretrained: bool) -> "BandSettings":
+    def _of_band(cls, data: DataSet, pretrained: bool) -> BandSettings:
         settings, scheme = cls(fall=1.5), data.scheme
         if pretrained:  # The fewer the scans, the more of what it knows must be kept.
             settings = replace(settings, lr=min(0.0012 * len(data.scans) ** 0.3, 0.004))

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
+from typing import Literal
 
 import numpy as np
 import safetensors.torch
@@ -34,7 +35,8 @@ VALIDATION_SCANS = 32
 
 def simulated(rng: np.random.Generator) -> LabelledScan:
     """An eye in any state, on any scanner, as inference would resize it."""
-    pattern = rng.choice(["macula", "disc", "circle"], p=[0.58, 0.37, 0.05])
+    patterns: tuple[Literal["macula", "disc", "circle"], ...] = "macula", "disc", "circle"
+    pattern = patterns[rng.choice(3, p=[0.58, 0.37, 0.05])]
     axial = between(rng, 2.3, 5.3)
     lateral = between(rng, *((9, 24) if pattern == "disc" else (6, 16)))
     rows, columns = int(rng.uniform(1250, 1900) / axial), 768 if pattern == "circle" else 448

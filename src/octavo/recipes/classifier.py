@@ -20,7 +20,7 @@ from octavo.networks import classifiers
 from octavo.recipes.settings import ClassifierSettings
 from octavo.synthesis.patches.generator import PatchGenerator
 
-Batch = tuple[Bytes, Array]
+type Batch = tuple[Bytes, Array]
 POOL, REUSE = 16_000, 2
 
 
@@ -65,7 +65,7 @@ def build_classifier(
         else:
             dropout = settings.dropout * recipe.endswith("dropout")
             network = classifiers.residual(classes, settings.widths, dropout)
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
     return network
 
 

@@ -64,7 +64,7 @@ class Settings:
     generator: GeneratorSettings = field(default_factory=GeneratorSettings)
     unet: UnetSettings = field(default_factory=UnetSettings)
 
-    def used_by(self, recipe: str | None, synthesis: str) -> "Settings":
+    def used_by(self, recipe: str | None, synthesis: str) -> Settings:
         """With the defaults in every group that these methods pass over."""
         used = ["generator"] * (synthesis in learned.LEARNED) + ["unet"] * (recipe in UNET_RECIPES)
         used += ["patches", "gan", "classifier"] * (recipe in PATCH_RECIPES or synthesis in METHODS)
@@ -84,7 +84,7 @@ class Settings:
                 raise OctavoError(f"{methods} has no use for {group} settings; leave them out")
 
     @classmethod
-    def of(cls, preset: str = "default", changes: Iterable[str] = ()) -> "Settings":
+    def of(cls, preset: str = "default", changes: Iterable[str] = ()) -> Settings:
         """A preset, with changes such as "gan.loss=logistic"."""
         if preset.casefold() not in PRESETS:
             raise OctavoError(f"no preset {preset!r}; choose among {', '.join(PRESETS)}")

@@ -14,7 +14,7 @@ from octavo.report.html import render
 from octavo.report.scan import main_structure
 
 MAX_PLOTS = 9
-Column = tuple[str, str, str]
+type Column = tuple[str, str, str]
 """A structure, a zone and a unit."""
 
 

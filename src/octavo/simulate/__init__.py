@@ -88,9 +88,9 @@ def simulate_eye(
 ) -> Iterator[LabelledScan]:
     """The B-scans of a new eye, which is its own patient."""
     diseases = known_diseases(diseases)
-    seed, focus, way = int(rng.integers(2**62)), _aim(protocol, rng), rng.choice([-1, 1])
+    seed, focus, way = int(rng.integers(2**62)), _aim(protocol, rng), int(rng.choice([-1, 1]))
     scanner = rng.choice([*optics.SCANNERS]) if protocol.scanner == "any" else protocol.scanner
-    look = optics.draw_look(scanner, rng)
+    look = optics.draw_look(str(scanner), rng)
     depth = protocol.rows * protocol.axial_um * rng.uniform(0.4, 0.68)
 
     def section(offset: float) -> Section:

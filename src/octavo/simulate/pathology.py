@@ -81,7 +81,7 @@ def _scatter(
 def oedema(eye: Section) -> None:
     """Intraretinal fluid, from a few small cysts to one that fills the fovea."""
     rng = eye.rng
-    centre, peak = eye.site(rng.choice([150, 1100])), 25 + 750 * rng.random() ** 1.9
+    centre, peak = eye.site(float(rng.choice([150, 1100]))), 25 + 750 * rng.random() ** 1.9
     radius = between(rng, 350 + 2.2 * peak, 2800 + 3 * peak)
     inner = rng.uniform(0.15, 0.85)
     outline = _swell(eye, centre, radius, peak, inner)
@@ -93,7 +93,7 @@ def oedema(eye: Section) -> None:
             _scatter(eye, centre, radius * rng.uniform(0.8, 1.2), outline, cell, ("INL", "INL"))
     if outer:
         cell = between(rng, 80, 260) + 1.5 * peak * (1 - inner) * rng.random()
-        bands = (rng.choice(["INL", "OPL", "Henle"], p=[0.2, 0.2, 0.6]), "ONL")
+        bands = (str(rng.choice(["INL", "OPL", "Henle"], p=[0.2, 0.2, 0.6])), "ONL")
         _scatter(eye, centre, radius * rng.uniform(0.4, 1.1), outline, cell, bands)
     if rng.random() < 0.15:
         _scatter(eye, centre, 0.6 * radius, outline, between(rng, 70, 200), ("GCL", "GCL"))

@@ -12,8 +12,8 @@ import numpy as np
 from octavo.core.arrays import Array, Floats
 from octavo.simulate.scheme import BANDS
 
-Point = tuple[float, float]
-Field = Callable[[Array, Array], Floats]
+type Point = tuple[float, float]
+type Field = Callable[[Array, Array], Floats]
 TERMS = 6
 
 

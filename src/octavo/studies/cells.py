@@ -271,7 +271,7 @@ def _keep(generator: ScanGenerator | PatchGenerator, folder: Path) -> None:
     generator.save(own)
     try:
         move(own, folder)
-    except (OSError, OctavoError):
+    except OSError, OctavoError:
         if not folder.exists():
             raise
         shutil.rmtree(own)

@@ -1,7 +1,5 @@
 """A study file: the grid of settings, seeds and splits. Needs no PyTorch."""
 
-from __future__ import annotations
-
 import itertools
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence

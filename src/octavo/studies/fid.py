@@ -17,7 +17,7 @@ from octavo.synthesis.patches.generator import PatchGenerator
 
 WEIGHTS = "inception_v3.tv_in1k"
 
-Features = Callable[[Bytes], Floats]
+type Features = Callable[[Bytes], Floats]
 
 
 def inception() -> Features:

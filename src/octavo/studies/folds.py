@@ -1,7 +1,5 @@
 """Splitting by patient, and choosing a run's scans from the folds."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,7 +11,7 @@ from octavo.core.scan import DataSet, LabelledScan
 from octavo.recipes.validation import groups_of
 from octavo.studies.design import Choices
 
-Group = tuple[LabelledScan, ...]
+type Group = tuple[LabelledScan, ...]
 
 
 @dataclass(frozen=True)

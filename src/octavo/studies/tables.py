@@ -45,7 +45,7 @@ class Outcome:
         done, failed = (sum(key in run for run in self.runs) for key in ("patients", "error"))
         return f"{done} of {len(self.runs)}" + f", {failed} failed" * bool(failed)
 
-    def patients(self, metric: str, beside: "Outcome | None" = None) -> dict[str, float]:
+    def patients(self, metric: str, beside: Outcome | None = None) -> dict[str, float]:
         """Each patient's mean over the runs; with `beside`, over those that it has done too."""
         values: dict[str, list[float]] = defaultdict(list)
         for run, other in zip(self.runs, (beside or self).runs, strict=True):

@@ -1,7 +1,5 @@
 """Which of the built-in model's boundaries and fluids a data set's own labels stand for."""
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Changing a retina's thicknesses and curvature by sliding pixels along their A-scans."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

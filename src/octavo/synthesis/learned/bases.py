@@ -4,8 +4,6 @@ A frame is the retina, straightened and shrunk to a fixed size. In it, sideways 
 layers, however steep the eye. Its coordinates run from -1 to 1, edge to edge.
 """
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

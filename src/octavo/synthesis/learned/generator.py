@@ -1,7 +1,5 @@
 """A fitted synthesiser of whole scans: fitting, sampling, saving and loading."""
 
-from __future__ import annotations
-
 import logging
 import time
 from collections import Counter

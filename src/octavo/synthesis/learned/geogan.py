@@ -155,7 +155,7 @@ class GeoGan(Method):
                 skips = self.network.posterior.encode(packed(made.start, target))
                 posterior = self.network.posterior(skips, noise)
                 prior = self.network.prior(made.skips, given=posterior)
-            divergence = torch.stack([*map(kl_divergence, posterior, prior)]).sum()
+            divergence = torch.stack([*map(kl_divergence, posterior, prior, strict=False)]).sum()
             terms["sampling"] = (
                 self.misfit(frames, made, self.decode(posterior), target)
                 + settings.kl_weight * divergence

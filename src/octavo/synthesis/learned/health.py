@@ -29,7 +29,7 @@ class Health:
     @classmethod
     def of(
         cls, triples: Sequence[tuple[LabelledScan, LabelledScan, LabelledScan]], scheme: LabelScheme
-    ) -> "Health":
+    ) -> Health:
         """From bases, each with two of its samples."""
         rows = []
         for scans in triples:

@@ -93,7 +93,7 @@ class GanTask:
         self.memory = Memory(settings.snapshots, len(flatten(self.generator)))
 
         def adam(network: nn.Module) -> torch.optim.Adam:
-            network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            network.to(memory_format=torch.channels_last)
             rates: dict[float, list[Tensor]] = {}
             for name, weight in network.named_parameters():
                 rate = settings.mapping_lr if name.startswith("mapping.") else settings.lr

@@ -1,7 +1,5 @@
 """A fitted patch GAN: sampling, saving and loading."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace

@@ -24,7 +24,7 @@ class Health:
     """The share of the differences between real class means that theirs explain."""
 
     @classmethod
-    def of(cls, real: tuple[Bytes, Array], made: tuple[Bytes, Array]) -> "Health":
+    def of(cls, real: tuple[Bytes, Array], made: tuple[Bytes, Array]) -> Health:
         """Compare two batches of patches and classes."""
         shared = np.intersect1d(real[1], made[1])
         means, spreads = [], []
@@ -37,7 +37,7 @@ class Health:
         error = np.square(means[0] - means[1]).mean() ** 0.5
         return cls(
             float(np.quantile((spreads[1] + 1e-3) / (spreads[0] + 1e-3), 0.2, method="lower")),
-            float(error / max(_blocks(real[0]).var(axis=0).mean() ** 0.5, 1e-9)),
+            float(error / max(float(_blocks(real[0]).var(axis=0).mean()) ** 0.5, 1e-9)),
             float(1 - missed) if len(shared) > 1 else None,
         )
 
