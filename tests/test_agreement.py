@@ -67,3 +67,8 @@ def test_made_up_names_are_not_paired_across_stored_values():
     theirs = LabelScheme(ours.background, (Label("layer1", (2,)), Label("layer2", (3,))))
     with pytest.raises(OctavoError, match="--match"):
         Pairing.of(ours, theirs)
+
+
+def test_dice_counts_what_is_drawn_too_much():
+    summary = summarise([ScanScore({}, {"fluid": LabelScore(truth=10, found=30, both=8)})])
+    assert summary["dice"] == pytest.approx(0.4)

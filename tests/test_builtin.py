@@ -10,7 +10,8 @@ from test_simulator import BM, ILM, eye
 import octavo
 from octavo.core import boundaries
 from octavo.core.scan import Spacing
-from octavo.inference import any_scan, neighbours
+from octavo.core.segmentation import Segmentation
+from octavo.inference import any_scan, bruch, neighbours
 from octavo.inference.retina import locate
 from octavo.io.models import BUILTIN
 from octavo.simulate import SCHEME, Protocol, simulate_eye
@@ -77,6 +78,26 @@ def test_an_rpe_that_is_drawn_in_the_noise_is_flagged():
 
 def test_an_oedema_that_hides_the_rpe_is_flagged(real):
     assert any_scan.NO_RPE in octavo.segment(next(real.glob("cysts/train/images/p36_009.*"))).flags
+
+
+def test_the_smoother_solves_its_least_squares():
+    line, weights = np.random.default_rng(0).random((2, 30))
+    bends = np.diff(np.eye(30), 2, axis=0)
+    exact = np.linalg.solve(np.diag(weights) + 3**4 * bends.T @ bends, weights * line)
+    np.testing.assert_allclose(bruch.smoothed(line, weights, 3), exact)
+
+
+def test_a_sagging_bm_is_lifted_and_a_detachment_stays():
+    x = np.linspace(-1, 1, 400, dtype=np.float32)
+    truth = 60 + 8 * np.arange(12, dtype=np.float32)[:, None] - 30 * x**2
+    truth[BM], truth[-1] = truth[BM - 1], truth[-1] + 30
+    truth[:BM] -= 25 * np.exp(-(((x + 0.4) / 0.1) ** 2))
+    lines = truth.round(2)
+    lines[BM, 260:310] += 9
+    found = Segmentation(boundaries.paint(lines, 200)[None], lines[None], SCHEME)
+    bruch.tighten(found)
+    assert np.abs(found.boundaries[0] - truth).max() < 1.5
+    assert np.array_equal(found.mask[0], boundaries.paint(found.boundaries[0], 200))
 
 
 def test_a_fundus_image_is_flagged(real):

@@ -281,6 +281,7 @@ def test_a_zeiss_cube_counts_once_and_has_no_order(tmp_path):
     scan = octavo.read(path)
     assert (scan.pixels == cube).all()
     assert (scan.eye, scan.slice_order, scan.spacing.slice_um) == ("OS", None, 2000)
+    assert (scan.spacing.axial_um, scan.spacing.lateral_um) == pytest.approx((2e3 / 1023, 6e3 / 31))
     assert len(octavo.convert(tmp_path, tmp_path / "out", "tiff").done) == 1
     path.write_bytes(bytes(100))
     with pytest.raises(OctavoError, match="cut short"):
@@ -361,3 +362,11 @@ def test_one_scan_in_every_encoding(tmp_path):
         picture.save(tmp_path / name)
     for name in (*pictures, "double.tif"):
         assert np.nanmean(np.abs(octavo.segment(tmp_path / name).boundaries - expected)) < 0.25
+
+
+@pytest.mark.parametrize(("unit", "size"), [("micron", 1), ("mm", 1e-3), ("meter", 1e-6)])
+def test_niftis_units(tmp_path, unit, size):
+    image = nibabel.Nifti1Image(PIXELS.T, np.diag([*np.multiply([12, 4, 120], size), 1]))
+    image.header.set_xyzt_units(unit)
+    image.to_filename(tmp_path / "a.nii")
+    assert [*vars(octavo.read(tmp_path / "a.nii").spacing).values()] == pytest.approx([4, 12, 120])

@@ -143,6 +143,15 @@ def test_the_papers_weights_scale_their_terms(data):
     ours, plain = terms(), terms(class_weight=1.0, shape_weight=1.0)
     assert ours["class_loss"] / plain["class_loss"] == pytest.approx(0.9)
     assert ours["shape_loss"] / plain["shape_loss"] == pytest.approx(0.95)
+    first, second, third = (terms(kl_weight=weight)["sampling_loss"] for weight in (0.0, 1.0, 2.0))
+    assert third - second == pytest.approx(second - first, rel=0.01)
+    assert second > first
+
+
+def test_the_shape_loss_is_least_for_what_the_network_believes(monkeypatch):
+    monkeypatch.setattr(shapes, "belief", lambda *_: torch.tensor([0.9, 0.7]))
+    loss = shapes.shape_loss(ShapeNet(3, (4,) * 5, 8), torch.ones(2, 3, 8, 8))
+    assert loss.item() == pytest.approx(0.2)
 
 
 def test_the_shape_network_has_vgg16s_layout_and_learns_to_judge_pairs(data):

@@ -114,3 +114,19 @@ def test_the_band_grows_when_labels_reach_its_edge():
     segment_bscan(image, network, scheme, BandGeometry(4, (32, 32), 0, 0))
     assert len(heights) == 2
     assert heights[1] > heights[0]
+
+
+def test_a_network_that_sees_fluid_as_it_is_draws_it_in_place():
+    image, mask, _ = phantom(3, fluid=True)
+    image = np.array([25, 170, 95, 220, 255], np.uint8)[mask]
+    scheme, retina = LabelScheme(SCHEME.background, (), SCHEME.regions[:1]), locate(image)
+    between = (237 - retina.dark) / (retina.bright - retina.dark)
+
+    def network(band):  # Called for the mirror image too.
+        fluid = 50 * (band[0, 0].T - between)
+        return np.stack([0 * fluid, fluid])[None]
+
+    found = segment_bscan(image, network, scheme, BandGeometry(1, (32, 32), 12, 12)).mask[0]
+    assert ndimage.center_of_mass(found) == pytest.approx(
+        ndimage.center_of_mass(mask == 4), abs=0.3
+    )

@@ -19,6 +19,7 @@ from octavo.core import boundaries
 from octavo.core.scan import Scan, Spacing
 from octavo.core.segmentation import Segmentation
 from octavo.io import results
+from octavo.measure.case import Case
 from octavo.measure.choroid import lumen
 from octavo.measure.reliability import agreement
 from octavo.measure.visits import in_order
@@ -165,6 +166,7 @@ def test_fluid_in_nanolitres_and_blanks_are_not_zero(tmp_path):
         np.multiply([320, 300, 20, 0], voxel), rel=1e-4
     )
     assert values(stem, "pockets", "IRF") == {"all": 2}
+    assert values(stem, "area", "IRF")["all"] == pytest.approx(320 / 67 * AXIAL * 35e-6, rel=1e-2)
     assert values(stem)["all"] == pytest.approx(300, rel=1e-4)
     refused = save(tmp_path / "b", lines * np.nan, flags=("no retina found",), **SPACED)
     frame = octavo.measurements(refused)
@@ -401,3 +403,31 @@ def test_pages_are_whole_and_keep_names_as_text(tmp_path, model, dataset):
     assert pages["cohort"].index("<td>y</td>") < pages["cohort"].index("<td>&lt;b&gt;x</td>")
     assert "its labels" in pages["model"]
     assert "no retina found" in pages["refused"]
+
+
+def test_a_given_fovea_is_its_column(tmp_path):
+    stem = save(tmp_path / "a", layered(200 + np.arange(200.0)), axial_um=AXIAL, lateral_um=35)
+    found = values(stem, fovea=(0, 70))
+    assert [found["central"], found["subfoveal"]] == pytest.approx([270, 270], abs=0.05)
+
+
+def test_thickness_is_in_micrometres_and_blank_where_lines_cross():
+    lines = {"ILM": np.array([[10.0, 10, 10]]), "BM": np.array([[60, 9.5, 5]])}
+    scan = Scan(np.zeros((1, 80, 3), np.uint8), spacing=Spacing(4), lines=lines)
+    case = Case("a", scan, lines, {})
+    np.testing.assert_allclose(case.thickness("retina").values, [[200, 0, np.nan]])
+
+
+def test_the_lumen_is_niblacks():
+    image = np.random.default_rng(0).integers(256, size=(60, 50), dtype=np.uint8)
+    windows = np.lib.stride_tricks.sliding_window_view(image, (31, 31))
+    dark = image[15:45, 15:35] <= windows.mean((2, 3)) + 0.2 * windows.std((2, 3))
+    found = lumen(image, np.full(50, 15.0), np.full(50, 45.0))[0]
+    assert np.array_equal(found[15:35], dark.sum(axis=0))
+
+
+def test_a_circles_length_gives_its_radius():
+    ends = {"positions": np.array([[-6.0, 0, 0, 0]]), "position_unit": "deg"}
+    scan = Scan(np.zeros((1, 16, 768), np.uint8), pattern="circle", **ends)
+    radius = -Facts(lateral_um=14).supply(scan, "option").positions[0, 0]
+    assert 2 * np.pi * radius == pytest.approx(768 * 0.014)

@@ -11,7 +11,7 @@ from scipy import ndimage
 import octavo
 from octavo.core.errors import Stopped
 from octavo.core.patches import PatchSet
-from octavo.engine.loop import Run, fit
+from octavo.engine.loop import Run, fit, seeded
 from octavo.recipes import patch
 from octavo.studies import fid
 from octavo.studies.patches import confusion
@@ -267,3 +267,16 @@ def test_the_distance_falls_over_training(made, one_scan):
     assert len(distances) == 10
     assert min(distances[1:]) < 0.9 * distances[0]
     assert fid.report(generator, distances, 200)[1]["fid.png"].startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("term", ["penalty", "path_length"])
+def test_each_penalty_reaches_the_weights(term):
+    def after(weight):
+        task = task_with(f"gan.{term}={weight}")
+        with seeded(0):
+            task.step(0, 0)
+        network = task.discriminator if term == "penalty" else task.generator
+        return torch.cat([w.grad.flatten() for w in network.parameters() if w.grad is not None])
+
+    assert torch.equal(after(1), after(1))
+    assert not torch.allclose(after(1), after(100), rtol=0.01)

@@ -13,10 +13,12 @@ from torch.nn import functional
 import octavo
 from octavo.core.errors import Stopped
 from octavo.core.labels import IGNORE
+from octavo.core.scan import LabelledScan
 from octavo.engine import loop
 from octavo.engine.losses import segmentation_loss
 from octavo.engine.optimise import orthogonalise
-from octavo.recipes import validation
+from octavo.inference.bands import BandGeometry
+from octavo.recipes import crops, validation
 from octavo.recipes.crops import targets
 
 
@@ -164,3 +166,14 @@ def test_a_laptop_s_sleep_is_no_training_time(monkeypatch):
     monkeypatch.setattr(loop, "time", task := Sleepy())
     loop.fit(task, loop.Run(seconds=200, started=0))
     assert task.now == pytest.approx(3800, abs=2)
+
+
+def test_a_crops_targets_lie_on_its_picture(dataset, monkeypatch):
+    monkeypatch.setattr(crops, "ACCIDENTS", 0)
+    scheme, mask = octavo.read_dataset(dataset).scheme, phantom(1, fluid=True)[1]
+    scan = LabelledScan("a", np.array([25, 170, 150, 220, 0], np.uint8)[mask], mask)
+    geometry = BandGeometry(2, (32, 32), 12, 12)
+    pictures, classes = crops.Crops(lambda _: scan, scheme, geometry, (16, 64, 128), 1, 0).batch(0)
+    fluid = pictures[:, 0, :, 1::2].swapaxes(1, 2)[classes[:, 1] == 1]
+    assert len(fluid) > 500
+    assert (fluid < 0.4).mean() > 0.9

@@ -9,6 +9,7 @@ from octavo.core.arrays import Bytes
 from octavo.core.boundaries import usual_thickness
 from octavo.core.labels import LabelScheme
 from octavo.core.segmentation import NO_RETINA, Segmentation
+from octavo.inference import bruch
 from octavo.inference.bands import BandGeometry, Network, segment_bscan
 
 REVISION = 1  # As `bands.REVISION`, for changes in this file.
@@ -75,6 +76,7 @@ def at_best_scale(
     if (coverage := _coverage(found)) < LEAST_COVERAGE:
         nothing = Segmentation.of_nothing(image.shape, scheme)
         return replace(nothing, flags=(f"{NO_RETINA}: it doesn't look like an OCT B-scan",))
+    bruch.tighten(found)
     if coverage < MIN_COVERAGE:
         return replace(found, flags=(*found.flags, f"a retina in only {coverage:.0%} of the width"))
     if faint_rpe(image, found) > 0.5:
