@@ -21,7 +21,7 @@ CONTACT_SHEET = "contact-sheet.png"
 SYSTEM_CLUTTER = {
     *("thumbs.db", "desktop.ini", "$recycle.bin", "system volume information", "__macosx"),
 }
-PATIENCE = (0.02, 0.1, 0.4, 1.5)  # Seconds between tries.
+PATIENCE = (0, 0.02, 0.1, 0.4, 1.5)  # Seconds before each try.
 
 
 def natural(text: object) -> list[Any]:
@@ -92,10 +92,10 @@ def staging(path: Path) -> Path:
 def _patiently(change: Callable[[], object], path: Path) -> None:
     """Windows refuses to move or delete what a virus scanner or another program has open."""
     for pause in PATIENCE:
+        time.sleep(pause)
         with suppress(PermissionError):
             change()
             return
-        time.sleep(pause)
     raise OctavoError(f"{path}: open in another program, or read-only; close it, and try again")
 
 
