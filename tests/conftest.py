@@ -13,6 +13,7 @@ import octavo
 from octavo.synthesis.learned.settings import LEARNED
 
 os.environ["OMP_NUM_THREADS"] = "1"  # Tests run side by side, one on each core.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests import ONNX Runtime themselves.
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

@@ -87,13 +87,14 @@ def test_the_smoother_solves_its_least_squares():
     np.testing.assert_allclose(bruch.smoothed(line, weights, 3), exact)
 
 
-def test_a_sagging_bm_is_lifted_and_a_detachment_stays():
+def test_bm_neither_sags_nor_rises_into_a_detachment():
     x = np.linspace(-1, 1, 400, dtype=np.float32)
     truth = 60 + 8 * np.arange(12, dtype=np.float32)[:, None] - 30 * x**2
     truth[BM], truth[-1] = truth[BM - 1], truth[-1] + 30
     truth[:BM] -= 25 * np.exp(-(((x + 0.4) / 0.1) ** 2))
     lines = truth.round(2)
     lines[BM, 260:310] += 9
+    lines[BM, 112:128] -= 15
     found = Segmentation(boundaries.paint(lines, 200)[None], lines[None], SCHEME)
     bruch.tighten(found)
     assert np.abs(found.boundaries[0] - truth).max() < 1.5

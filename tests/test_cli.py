@@ -87,3 +87,16 @@ def test_the_demo_runs_to_its_picture(tmp_path):
     assert done.returncode == 0
     assert done.stdout.count("MAE px") == 2
     assert Image.open(tmp_path / "demo.png").width > 1500
+
+
+def test_onnx_runtimes_telemetry_is_off_before_it_loads():
+    script = """
+import os, sys, numpy, octavo
+del os.environ["ORT_DISABLE_TELEMETRY"]
+def watch(event, about):
+    if event == "import" and about[0] == "onnxruntime":
+        os._exit(7 if os.environ.get("ORT_DISABLE_TELEMETRY") == "1" else 1)
+sys.addaudithook(watch)
+octavo.Model.builtin().prepare()
+"""
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 7

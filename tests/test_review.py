@@ -251,6 +251,7 @@ def test_retraining_the_built_in_model_keeps_its_fluids_and_its_caveats(tmp_path
         "SRF",
         "PED",
     ]
+    assert "BM" in octavo.Model.load(out / "octavo-models/round-1").unchecked
     assert kinship(octavo.read_dataset(out)).fluids.tolist() == [12, 13, 14]
     assert len(set(octavo.measurements(out).model)) == 2
 

@@ -4,6 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -139,8 +140,9 @@ class Comparison:
         return Table(AGREEMENT, rows, self.failures)
 
     def _repr_html_(self) -> str:
-        table = Table(AGREEMENT, self.table().rows, [])
-        return str(table.frame().to_html(max_rows=30)) + f"<p>{len(self.failures)} failed</p>"
+        lines = ("".join(f"<td>{escape(str(c))}</td>" for c in row) for row in self.table().rows)
+        head = "".join(f"<th>{name}</th>" for name in AGREEMENT)
+        return f"<table><tr>{'<tr>'.join([head, *lines])}</table>{len(self.failures)} failed"
 
     def plot(
         self, structure: str = "retina", zone: str = "all", quantity: str = "thickness"

@@ -2,7 +2,8 @@
 
 import itertools
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,18 @@ log = logging.getLogger(__name__)
 Scores = dict[str, Any]
 
 
+@contextmanager
+def _without_remarks() -> Iterator[None]:
+    """That a rare disease is in only one simulated scan is nothing that the user can mend."""
+    remarks = logging.getLogger(survey.__module__)
+    remarks.disabled = True
+    try:
+        yield
+    finally:
+        remarks.disabled = False
+
+
+@_without_remarks()
 def demo(
     out: PathLike | None = None,
     *,

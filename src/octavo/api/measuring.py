@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from octavo.api.cases import Cases
 from octavo.core.errors import OctavoError
+from octavo.core.extras import require
 from octavo.io.files import PathLike
 from octavo.io.sheets import cell, widened, write_table
 from octavo.io.summary import FAILURES, write_failures
@@ -52,6 +53,7 @@ class Table:
 
     def frame(self) -> DataFrame:
         """As a data frame. If anything couldn't be measured, that is an error."""
+        require("pandas", "pandas")
         from pandas import DataFrame
 
         frame = DataFrame(self.rows, columns=list(self.columns))

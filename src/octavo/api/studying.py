@@ -204,9 +204,9 @@ def _stored(job: Cell | str, out: Path) -> dict[str, Any]:
     if isinstance(job, str):
         return {"error": job}
     path = out / RUNS / f"{job.key}.json"
-    scans = job.scans.training.scans
-    labelled = f"{len({scan.patient for scan in scans})}/{len(scans)}"
-    return {"labelled": labelled, **(read_json(path) if path.exists() else {})}
+    parts = {"labelled": job.scans.training.scans, "scored": job.scans.scored.scans}
+    counts = {k: f"{len({scan.patient for scan in own})}/{len(own)}" for k, own in parts.items()}
+    return counts | (read_json(path) if path.exists() else {})
 
 
 def _perform(job: Cell, out: Path, work: Path, features: Callable[[], Features]) -> None:

@@ -203,6 +203,8 @@ class DataSet:
     scheme: LabelScheme
     spacing: Spacing = field(default_factory=Spacing)
     device: str | None = None
+    unchecked: tuple[str, ...] = ()
+    """Where the labels began as a model's: its structures that no real label has checked."""
 
     def digest(self) -> str:
         """Changes whenever a picture, a mask, a patient or the scheme does."""

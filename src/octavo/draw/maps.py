@@ -50,7 +50,7 @@ def _name_sides(axes: Axes, sides: Sequence[str], colour: str, inset: float) -> 
         name += " B-scan" * (name in ("first", "last"))
         axes.text(
             *at,
-            name.capitalize(),
+            name[0].upper() + name[1:],
             transform=axes.transAxes,
             rotation=(0, -90, 0, 90)[place],
             ha="center",

@@ -54,6 +54,8 @@ def dots(rows: Mapping[str, Sequence[float]], across: str) -> Figure:
     for place, values in enumerate(rows.values()):
         axes.scatter(values, [place] * len(values), s=14, color=BLUE, alpha=0.5)
         axes.scatter([np.mean(values)] if values else [np.nan], [place], 260, ORANGE, marker="|")
+    low, high = axes.get_xlim()
+    axes.set_xlim(low, max(high, low + 0.05))  # Or noise would look like a ranking.
     axes.set_yticks(range(len(rows)), _text(list(rows)), size=8)
     axes.set(xlabel=f"{across}: each patient, and their mean", ylim=(len(rows) - 0.5, -0.5))
     axes.spines[["top", "right"]].set_visible(False)

@@ -1,29 +1,44 @@
 """Bruch's membrane is taut: it runs on smoothly under an RPE that is lifted off it."""
 
 import numpy as np
+from scipy import ndimage
 
 from octavo.core import boundaries
 from octavo.core.arrays import Floats
 from octavo.core.segmentation import Segmentation
 
-ATTACHED = 0.02  # Of the retina's thickness: with less under the RPE, the two are one line.
-TRUST = 0.02  # Where they are apart, beside 1 where they aren't.
-STIFFNESS = 0.04  # Of the width: it makes no shorter bends.
+# Shares of the retina's thickness: under the RPE, to lift it; and off the curve, to count half.
+LIFTED, ASTRAY = 0.02, 0.04
+TRUST = 0.02  # Where the RPE is lifted, beside 1 where BM lies on it.
+# Shares of the width: the shortest bend, a gap within one lesion, and a firm hold to each side.
+STIFFNESS, GAP, HOLD = 0.04, 0.02, 0.05
+_MOVED = ("subRPE", "choroid", "PED")
 
 
 def tighten(found: Segmentation) -> None:
-    """Lift one B-scan's BM where it sags into the choroid, in place."""
-    top, rpe, bm = (found.boundary(name)[0] for name in ("ILM", "RPE_outer", "BM"))
-    known = np.isfinite(rpe + bm)
-    attached = bm - rpe < ATTACHED * boundaries.usual_thickness(top, rpe, unknown=1)
-    if attached[known].all():
+    """Pull one B-scan's BM taut, in place. The network lets it sag, or rise into a detachment."""
+    top, rpe, bm, csi = (found.boundary(name)[0] for name in ("ILM", "RPE_outer", "BM", "CSI"))
+    thickness, known = boundaries.usual_thickness(top, rpe, unknown=1), np.isfinite(rpe + bm)
+    if not (lifted := bm - rpe >= LIFTED * thickness).any():
         return
-    weights = np.where(known, np.where(attached, 1, TRUST), TRUST**2)
-    smooth = smoothed(boundaries.bridge(bm), weights, STIFFNESS * len(bm))
-    lifted = np.where(known, smooth.round(2).astype(np.float32).clip(rpe, bm), bm)
-    freed = boundaries.paint(np.stack([lifted, bm]), found.mask.shape[1]) > 0
-    found.mask[0][freed] = found.scheme.boundaries.index("BM") + 1
-    bm[:] = lifted
+    (rows, width), line = found.mask.shape[1:], boundaries.bridge(bm)
+    trust = weights = np.where(known, np.where(lifted, TRUST, 1), TRUST**2)
+    for _ in range(4):
+        curve = smoothed(line, weights, STIFFNESS * width)
+        off = np.abs(line - curve) / (ASTRAY * thickness)
+        weights = trust / (1 + off**2)
+    # Towards a picture's sides the curve runs straight on, where the eye bends.
+    held = np.cumsum(known & ~lifted & (off < 1))
+    lesion = lifted | ndimage.binary_closing(lifted, np.ones(int(GAP * width) | 1))
+    may_sink = lesion & (np.minimum(held, held[-1] - held) > HOLD * width)
+    taut = curve.round(2).astype(np.float32).clip(rpe, np.where(may_sink, rows - 2, bm))
+    taut, mask = np.where(known, taut, bm), found.mask[0]
+
+    under, choroid, ped = map([x.name for x in found.scheme.labels].index, _MOVED)
+    gained, lost = (boundaries.paint(np.stack(x), rows) > 0 for x in ((bm, taut), (taut, bm)))
+    np.copyto(mask, np.where((mask == ped).any(axis=0), ped, under).astype(np.uint8), where=gained)
+    mask[lost] = choroid
+    bm[:], csi[:] = taut, np.where(taut > csi, taut, csi)
 
 
 def smoothed(line: Floats, weights: Floats, columns: float) -> Floats:

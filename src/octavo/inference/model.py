@@ -54,7 +54,7 @@ class Model:
         behaviour = json.dumps([config["scheme"], config["geometry"], *revision], sort_keys=True)
         self.hash = hashlib.sha256(behaviour.encode() + files.network).hexdigest()[:16]
         """Equal for two models exactly when their network, labels, geometry and decoding are."""
-        self.unchecked = UNCHECKED if any_scanner else ()
+        self.unchecked = UNCHECKED if any_scanner else (*self.training.get("unchecked", ()),)
         """The structures in which no real labels have checked it."""
         self._runtime = Runtime(files.network, device)
         self._elsewhere: dict[str, Model] = {device: self}

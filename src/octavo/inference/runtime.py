@@ -1,5 +1,6 @@
 """Running an exported network on ONNX Runtime."""
 
+import os
 import threading
 from typing import Any
 
@@ -39,6 +40,7 @@ class Runtime:
         return self._device
 
     def _opened(self) -> tuple[Any, str]:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Or it reports to Microsoft.
         try:
             import onnxruntime
         except ImportError as error:
@@ -46,6 +48,7 @@ class Runtime:
                 f"ONNX Runtime doesn't load ({error}); install it again, and on Windows "
                 "Microsoft's latest Visual C++ Redistributable"
             ) from error
+        onnxruntime.disable_telemetry_events()  # For where something else had loaded it.
         built = onnxruntime.get_available_providers()
         present = [name for name, (provider, _) in PROVIDERS.items() if provider in built]
         # Core ML comes with every Mac's build, and compiles the network anew for each size.

@@ -20,6 +20,7 @@ def read_accepted(
 ) -> DataSet:
     """Of several graders, the latest counts, and a B-scan that any has turned down is left out."""
     scans, schemes, spacings = [], set(), set()
+    unchecked: dict[str, None] = {}
     for name, stem in results.stems_under(folder).items():
         reviews = sorted(read_reviews(stem, grader), key=lambda review: review.time)
         refused = {r.bscan for r in reviews if r.verdict in REFUSALS}
@@ -29,6 +30,7 @@ def read_accepted(
         stored = Stored.read(stem)
         pixels = pictures(stored).pixels
         schemes.add(stored.scheme)
+        unchecked |= dict.fromkeys(stored.record["unchecked"])
         spacings.add(stored.scan.spacing)
         for bscan, review in sorted(kept.items()):
             mask = stored.drawing(review)[0]
@@ -38,4 +40,5 @@ def read_accepted(
         raise OctavoError(f"{folder}: no B-scan is accepted yet; accept some in `octavo review`")
     if len(schemes) > 1:
         raise OctavoError(f"{folder}: its results differ in their labels; train on each subfolder")
-    return DataSet(tuple(scans), schemes.pop(), spacings.pop() if len(spacings) == 1 else Spacing())
+    spacing = spacings.pop() if len(spacings) == 1 else Spacing()
+    return DataSet(tuple(scans), schemes.pop(), spacing, unchecked=(*unchecked,))

@@ -127,7 +127,10 @@ def _by_subject(jobs: list[Job], cohort: Cohort, failures: list[str]) -> list[Jo
             stem = Path(result_name(replace(facts, visit=visit)))
             claimed[rows[0].number].append(replace(job, stem=stem, sheet=cohort.path, rows=rows))
     if unlisted := len(jobs) - sum(map(len, claimed.values())):
-        failures.append(f"{cohort.path}: has no row for {unlisted} of the files; add their rows")
+        folders = any(job.source.is_dir() and not cohort.rows_of(job.source) for job in jobs)
+        why = " (any folder with a picture or a DICOM file counts as one volume)" * folders
+        fault = f"has no row for {unlisted} of the files{why}; add their rows"
+        failures.append(f"{cohort.path}: {fault}")
     for number in sorted(rows[0].number for rows in cohort.rows.values()):
         if len(claimed[number]) > 1:
             failures.append(f"{cohort.path}, row {number}: fits several files; give its folder too")

@@ -71,6 +71,7 @@ def package(trained: Trained, split: validation.Split, plan: Plan) -> ModelFiles
         "data": data.digest(),
         "scans": [scan.digest() for scan in split.at(1).scans],
         "unlabelled_scans": len(plan.unlabelled),
+        "unchecked": list(data.unchecked),
         "spacing": asdict(data.spacing),
         "validation": {
             "method": split.describe(),

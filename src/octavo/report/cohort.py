@@ -62,7 +62,8 @@ def cohort_page(
     kinds = np.array([entry.facts["pattern"] or "" for entry in entries])
     for structure, zone, unit in (c for c in columns if c[1] in ("all", "centre", "central")):
         values = np.array([entry.values.get((structure, zone, unit), np.nan) for entry in entries])
-        for kind in np.unique(kinds[values > 0]):
+        named, counts = np.unique(kinds[values > 0], return_counts=True)
+        for kind in named[counts > 1]:
             title = ", ".join(filter(None, (kind, structure, zone))) + f" ({unit_sign(unit)})"
             samples[title] = values[kinds == kind], doubtful[kinds == kind]
     return render(

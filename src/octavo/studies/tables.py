@@ -71,12 +71,12 @@ def difference(ours: Mapping[str, float], theirs: Mapping[str, float]) -> dict[s
     """The mean over shared patients, with its 95 % bootstrap interval; of a few, each one's."""
     apart = np.array([value - theirs[name] for name, value in ours.items() if name in theirs])
     numbers: list[Any] = [None] * 3
-    text = "; ".join(f"{value:+.3f}" for value in apart)
+    text = "; ".join(f"{value:+z.3f}" for value in apart)
     if len(apart) >= MIN_PATIENTS:
         rng = np.random.default_rng(0)
         found = stats.bootstrap((apart,), np.mean, method="percentile", rng=rng)
         numbers = [float(apart.mean()), *map(float, found.confidence_interval)]
-        text = "{:+.3f} ({:+.3f} to {:+.3f})".format(*numbers)
+        text = "{:+z.3f} ({:+z.3f} to {:+z.3f})".format(*numbers)
     return dict(zip(("difference", *INTERVAL), [text, *numbers], strict=True))
 
 
@@ -109,9 +109,9 @@ def summary(protocol: Protocol, outcomes: Sequence[Outcome]) -> list[dict[str, A
     lines = []
     for outcome in outcomes:
         line: dict[str, Any] = {**dict(outcome.row.place), "runs": outcome.state}
-        line["labelled"] = "; ".join(
-            dict.fromkeys(r["labelled"] for r in outcome.runs if "labelled" in r)
-        )
+        for key in ("labelled", "scored", "steps"):
+            own_counts = (str(run[key]) for run in outcome.runs if key in run)
+            line[key] = "; ".join(dict.fromkeys(own_counts))
         other = reference(outcome, outcomes, protocol.compare)
         for metric in dict.fromkeys([*main, *parts]):
             line[metric] = outcome.overall(metric, protocol.average)
@@ -131,7 +131,7 @@ def _csv(lines: Sequence[Sequence[Any]]) -> bytes:
 
 def _markdown(lines: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> list[str]:
     def cell(value: Any) -> str:
-        text = f"{value:.3f}" if isinstance(value, float) else str(value or "")
+        text = f"{value:z.3f}" if isinstance(value, float) else str(value or "")
         return re.sub(r"([|<>\[\]*`\\])", r"\\\1", " ".join(text.split()))
 
     heads = [
@@ -149,8 +149,10 @@ def files(protocol: Protocol, outcomes: Sequence[Outcome], scale: str) -> dict[s
     page = [f"# {protocol.title}", "", *([protocol.claim, ""] if protocol.claim else []), scale, ""]
     page += _markdown(lines, [key for key in shown if key not in detail])
     page += [
-        f"`labelled` is patients/scans. Figures are {protocol.average}s of patients. A difference "
-        f"is from the first row that differs in {protocol.compare or 'the last setting'} alone, on "
+        "`labelled` and `scored` are patients/scans, and `steps` the model's; a few hundred "
+        f"are too few to judge a method by. Figures are {protocol.average}s of patients. "
+        "A difference is from the first row that differs in "
+        f"{protocol.compare or 'the last setting'} alone, on "
         "the seeds that both have done: their mean, with its 95 % bootstrap interval, "
         f"or, below {MIN_PATIENTS} patients, each one's.",
         "",
