@@ -189,7 +189,9 @@ def test_a_saved_generator_gives_the_same_samples_without_names(generators, name
     assert len(list(ours)) == 20
 
 
-def test_samples_feed_a_monai_network(generators):
+def test_samples_feed_a_monai_network(generators, monkeypatch):
+    # MONAI 1.6 imports this for a network that isn't used here, and PyTorch 2.16 lacks it.
+    monkeypatch.setattr(torch.jit, "interface", lambda kind: kind, raising=False)
     monai = pytest.importorskip("monai")
     generator = generators("geogan")
     loader = torch.utils.data.DataLoader(generator.dataset(160, size=(64, 96)), batch_size=4)

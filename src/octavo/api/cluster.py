@@ -3,6 +3,7 @@
 import importlib.util
 import logging
 import threading
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -90,7 +91,8 @@ def _mapped[T, R](
         log.info("Waiting for a worker to join the scheduler.")
         client.wait_for_workers(1)
     # The outcome of a task, unlike scattered data, is made again when its worker dies.
-    shared = client.submit(cloudpickle.loads, cloudpickle.dumps(function), pure=False)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of the model's size.
+        shared = client.submit(cloudpickle.loads, cloudpickle.dumps(function), pure=False)
     size = min(max(len(items) // (8 * max(threads(), 1)), 1), MAX_CHUNK)
 
     def submit(chunk: Sequence[T]) -> tuple[Sequence[T], Future[Any]]:
