@@ -101,6 +101,17 @@ def test_bm_neither_sags_nor_rises_into_a_detachment():
     assert np.array_equal(found.mask[0], boundaries.paint(found.boundaries[0], 200))
 
 
+@pytest.mark.parametrize("wall", [-60, 30, 60])
+def test_bm_may_bend_with_the_wall_under_a_detachment(wall):
+    hump = np.exp(-((np.linspace(-1, 1, 512, dtype=np.float32) / 0.2) ** 2))
+    lines = 120 + 8 * np.arange(12, dtype=np.float32)[:, None] + wall * hump
+    lines[BM] = lines[BM - 1]
+    lines[:BM] -= 30 * hump
+    found = Segmentation(boundaries.paint(lines, 300)[None], lines[None].copy(), SCHEME)
+    bruch.tighten(found)
+    assert np.array_equal(found.boundaries[0], lines)
+
+
 def test_a_fundus_image_is_flagged(real):
     for name in ("line_od.vol", "circle_od.vol"):
         assert octavo.segment(octavo.read(real / "formats/heidelberg-vol" / name).fundus).flags

@@ -1,3 +1,4 @@
+import inspect
 import json
 import signal
 import subprocess
@@ -7,6 +8,8 @@ import time
 import pytest
 from conftest import command, phantom, run
 from PIL import Image
+
+import octavo
 
 
 def test_one_bad_file_is_named_and_the_rest_are_done(model, tmp_path):
@@ -100,3 +103,10 @@ sys.addaudithook(watch)
 octavo.Model.builtin().prepare()
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 7
+
+
+def test_every_public_call_has_a_signature():
+    public = [getattr(octavo, name) for name in octavo.__all__]
+    methods = [x for kind in public if inspect.isclass(kind) for x in vars(kind).values()]
+    calls = [call for call in public + methods if inspect.isfunction(call)]
+    assert len([str(inspect.signature(call)) for call in calls]) > 50

@@ -1,5 +1,7 @@
 """Comparing an eye's visits, and two sets of results."""
 
+from __future__ import annotations  # For `inspect.signature`: some types are never loaded.
+
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -140,7 +142,8 @@ class Comparison:
         return Table(AGREEMENT, rows, self.failures)
 
     def _repr_html_(self) -> str:
-        lines = ("".join(f"<td>{escape(str(c))}</td>" for c in row) for row in self.table().rows)
+        texts = (["" if c is None else escape(str(c)) for c in row] for row in self.table().rows)
+        lines = ("".join(f"<td>{text}</td>" for text in row) for row in texts)
         head = "".join(f"<th>{name}</th>" for name in AGREEMENT)
         return f"<table><tr>{'<tr>'.join([head, *lines])}</table>{len(self.failures)} failed"
 

@@ -1,5 +1,7 @@
 """Tables of measurements."""
 
+from __future__ import annotations  # For `inspect.signature`: some types are never loaded.
+
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

@@ -1,5 +1,7 @@
 """Patch GANs: fitting, sampling, and comparing their patches with real ones."""
 
+from __future__ import annotations  # For `inspect.signature`: some types are never loaded.
+
 import shutil
 from dataclasses import asdict, replace
 from pathlib import Path

@@ -1,5 +1,7 @@
 """Running a study."""
 
+from __future__ import annotations  # For `inspect.signature`: some types are never loaded.
+
 import functools
 import itertools
 import logging

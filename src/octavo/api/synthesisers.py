@@ -1,5 +1,7 @@
 """Fitting a synthesiser to keep, and opening one that was kept."""
 
+from __future__ import annotations  # For `inspect.signature`: some types are never loaded.
+
 import shutil
 from collections.abc import Sequence
 from pathlib import Path

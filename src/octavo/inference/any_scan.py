@@ -12,7 +12,7 @@ from octavo.core.segmentation import NO_RETINA, Segmentation
 from octavo.inference import bruch
 from octavo.inference.bands import BandGeometry, Network, segment_bscan
 
-REVISION = 1  # As `bands.REVISION`, for changes in this file.
+REVISION = 2  # As `bands.REVISION`, for changes here and in `bruch`.
 COLUMNS, FINE_COLUMNS = 640, 768
 # The retina's thickness in working rows: the range that needs no second look, and the best.
 THICKNESS, USUAL_THICKNESS = (70, 140), 84

@@ -12,6 +12,7 @@ LIFTED, ASTRAY = 0.02, 0.04
 TRUST = 0.02  # Where the RPE is lifted, beside 1 where BM lies on it.
 # Shares of the width: the shortest bend, a gap within one lesion, and a firm hold to each side.
 STIFFNESS, GAP, HOLD = 0.04, 0.02, 0.05
+KINK = 0.008  # Of the width: no eye's wall bends within this.
 _MOVED = ("subRPE", "choroid", "PED")
 
 
@@ -32,7 +33,11 @@ def tighten(found: Segmentation) -> None:
     lesion = lifted | ndimage.binary_closing(lifted, np.ones(int(GAP * width) | 1))
     may_sink = lesion & (np.minimum(held, held[-1] - held) > HOLD * width)
     taut = curve.round(2).astype(np.float32).clip(rpe, np.where(may_sink, rows - 2, bm))
-    taut, mask = np.where(known, taut, bm), found.mask[0]
+    # A line that bends without a kink may follow a staphyloma or a dome, so it stays.
+    kinks = np.abs(line - smoothed(line, np.ones(width), KINK * width)) > LIFTED * thickness
+    lesions = ndimage.label(ndimage.maximum_filter1d(lesion, int(GAP * width) | 1))[0]
+    wrong = known & (lesions > 0) & np.isin(lesions, lesions[kinks])
+    taut, mask = np.where(wrong, taut, bm), found.mask[0]
 
     under, choroid, ped = map([x.name for x in found.scheme.labels].index, _MOVED)
     gained, lost = (boundaries.paint(np.stack(x), rows) > 0 for x in ((bm, taut), (taut, bm)))

@@ -1,5 +1,7 @@
 """A structure's thickness at every A-scan, and its means by zone."""
 
+from __future__ import annotations  # For `inspect.signature`: some types are never loaded.
+
 import io
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
