@@ -31,12 +31,12 @@ def tighten(found: Segmentation) -> None:
     # Towards a picture's sides the curve runs straight on, where the eye bends.
     held = np.cumsum(known & ~lifted & (off < 1))
     lesion = lifted | ndimage.binary_closing(lifted, np.ones(int(GAP * width) | 1))
-    may_sink = lesion & (np.minimum(held, held[-1] - held) > HOLD * width)
-    taut = curve.round(2).astype(np.float32).clip(rpe, np.where(may_sink, rows - 2, bm))
+    inside = np.minimum(held, held[-1] - held) > HOLD * width
+    taut = curve.round(2).astype(np.float32).clip(rpe, np.where(lesion, rows - 2, bm))
     # A line that bends without a kink may follow a staphyloma or a dome, so it stays.
     kinks = np.abs(line - smoothed(line, np.ones(width), KINK * width)) > LIFTED * thickness
     lesions = ndimage.label(ndimage.maximum_filter1d(lesion, int(GAP * width) | 1))[0]
-    wrong = known & (lesions > 0) & np.isin(lesions, lesions[kinks])
+    wrong = known & inside & (lesions > 0) & np.isin(lesions, lesions[kinks])
     taut, mask = np.where(wrong, taut, bm), found.mask[0]
 
     under, choroid, ped = map([x.name for x in found.scheme.labels].index, _MOVED)
