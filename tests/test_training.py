@@ -44,6 +44,16 @@ def test_orthogonalising_approaches_the_polar_factor():
     assert torch.linalg.matrix_norm(orthogonalise(matrix).float() - u @ v, 2) < 0.4
 
 
+@pytest.mark.parametrize("rank", [1, 5, 160])
+def test_orthogonalising_equals_the_polynomial_on_each_singular_value(rank):
+    torch.manual_seed(rank)
+    matrix = torch.randn(160, rank) * torch.logspace(0, -3, rank) @ torch.randn(rank, 1440)
+    u, values, v = torch.linalg.svd(matrix.double() / matrix.norm(), full_matrices=False)
+    for _ in range(5):
+        values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+    assert torch.linalg.matrix_norm(orthogonalise(matrix) - u * values @ v, 2) < 0.05
+
+
 @pytest.mark.parametrize(("first", "beyond"), [(20, IGNORE), (0, 3)])
 def test_empty_columns_are_unknown_unless_the_retina_left_the_picture(dataset, first, beyond):
     mask = np.zeros((40, 4), np.uint8)

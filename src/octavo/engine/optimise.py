@@ -86,12 +86,18 @@ class Muon(torch.optim.Optimizer):
 
 
 def orthogonalise(matrix: Tensor) -> Tensor:
-    """Bring every singular value near 1 by Newton-Schulz steps, keeping the singular vectors."""
+    """Bring every singular value near 1 by Newton-Schulz steps, keeping the singular vectors.
+
+    Kernels are about nine times as wide as tall, so the steps are taken on the small Gram matrix.
+    That squares the condition number, and needs float32.
+    """
     x: Tensor = matrix / (matrix.norm() + 1e-12)
-    with mixed_precision():
-        for _ in range(5):
-            gram = x @ x.T
-            x = torch.addmm(
-                x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445
-            )
-    return x
+    gram, whole = x @ x.T, None
+    for left in reversed(range(5)):
+        factor = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        factor.diagonal().add_(3.4445)
+        whole = factor if whole is None else factor @ whole
+        if left:
+            gram = factor @ gram @ factor
+    assert whole is not None
+    return whole @ x
