@@ -1,6 +1,6 @@
 """Every feature's time and peak memory, on an input and on one ten times its size.
 
-python benchmarks/features.py OUT [--only WORD] [--seed N]
+python benchmarks/features.py OUT [--only PATTERN] [--seed N]
 
 The scans are simulated anew from the seed. "command" is a whole cold command; "library" is the
 second call in one process. The browser's figures are those of `review.py`, which runs last.
@@ -8,6 +8,7 @@ second call in one process. The browser's figures are those of `review.py`, whic
 
 import argparse
 import json
+import re
 import shutil
 import statistics
 import subprocess
@@ -121,7 +122,7 @@ def main():
     """Print a Markdown table."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--only", default="", help="Features whose names hold this.")
+    parser.add_argument("--only", default="", help="Features whose names match this pattern.")
     parser.add_argument("--seed", type=int, default=2027)
     options = parser.parse_args()
     out = options.out / "output"
@@ -129,7 +130,7 @@ def main():
     print("|---|---|---|---|---|---|")
     for kind, size, names in (("files", FILES, FEATURES), ("slices", SLICES, OF_VOLUMES)):
         inputs = [prepare(options.out, kind, n, options.seed) for n in (size, 10 * size)]
-        for name in (name for name in names if options.only in name):
+        for name in (name for name in names if re.search(options.only, name)):
             shutil.rmtree(out, ignore_errors=True)
             FEATURES[name][1](inputs[0], out)  # Imports, and Numba's cache.
             few, many = (timed(name, at, out) for at in inputs)
@@ -138,9 +139,9 @@ def main():
             cells = [name, f"{size}; {10 * size} {kind}", *times, f"{few['mb']}; {many['mb']}"]
             print("|", " | ".join([*cells, growth]), "|", flush=True)
     files = options.out / "files" / str(FILES)
-    if options.only in "cold start":
+    if re.search(options.only, "cold start"):
         print(json.dumps(cold_start(files, out)), flush=True)
-    if options.only in "browser":
+    if re.search(options.only, "browser"):
         script = Path(__file__).with_name("review.py")
         subprocess.run([sys.executable, script, files / "data", out / "review"], check=True)
 

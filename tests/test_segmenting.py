@@ -230,5 +230,5 @@ def test_results_show_themselves_in_a_notebook(model, results):
     thickness = result.thickness(*result.scheme.boundaries[:2])
     for content, kind in ((result._repr_jpeg_(), "JPEG"), (thickness._repr_png_(), "PNG")):
         assert Image.open(io.BytesIO(content)).format == kind
-    both = octavo.Comparison(octavo.Cases(results), octavo.Cases(results))
+    both = octavo.Comparison(results, results)
     assert "<th>icc</th>" in both._repr_html_()

@@ -48,6 +48,11 @@ class Cases:
     beside: str | None = None
     """Another grader. Only the B-scans that both have accepted then count."""
 
+    @classmethod
+    def of(cls, inputs: Cases | PathLike | Sequence[PathLike]) -> Cases:
+        """Paths, where nothing more is said of them."""
+        return inputs if isinstance(inputs, Cases) else cls(inputs)
+
     @functools.cached_property
     def items(self) -> list[tuple[str, Path] | Job]:
         """Each result's name and stem, and each scan file's job."""

@@ -14,6 +14,7 @@ import numpy as np
 from octavo.api.cases import Cases
 from octavo.api.measuring import Table, facts_of
 from octavo.core.errors import OctavoError
+from octavo.io.files import PathLike
 from octavo.io.sheets import cell
 from octavo.measure import visits
 from octavo.measure.case import Case
@@ -92,7 +93,10 @@ def change_table(cases: Cases, wanted: Wanted | None = None, order: Sequence[str
 class Comparison:
     """Two sets of results, paired by name, or else by subject, visit and eye."""
 
-    def __init__(self, first: Cases, second: Cases, wanted: Wanted | None = None) -> None:
+    def __init__(
+        self, first: Cases | PathLike, second: Cases | PathLike, wanted: Wanted | None = None
+    ) -> None:
+        first, second = Cases.of(first), Cases.of(second)
         sides = [_measured(cases, wanted) for cases in (first, second)]
         self.failures = first.failures + second.failures
         by_name = _paired(sides, ("scan",))

@@ -126,5 +126,4 @@ def measurements(
     inputs: Cases | PathLike | Sequence[PathLike], wanted: Wanted | None = None, wide: bool = False
 ) -> DataFrame:
     """`octavo measure`'s table, for results or for scan files with their own boundaries."""
-    cases = inputs if isinstance(inputs, Cases) else Cases(inputs)
-    return measurement_table(cases, wanted, wide).frame()
+    return measurement_table(Cases.of(inputs), wanted, wide).frame()

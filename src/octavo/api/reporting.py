@@ -26,7 +26,7 @@ def write_report(
 
     Gives a line for each input that couldn't be measured.
     """
-    cases = inputs if isinstance(inputs, Cases) else Cases(inputs)
+    cases = Cases.of(inputs)
     if Path(out).suffix.casefold() not in (".html", ".htm"):
         raise OctavoError(f"{out}: not a page's name; end it in .html")
     with new_file(Path(out), overwrite) as part:
