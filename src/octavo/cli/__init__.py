@@ -16,7 +16,7 @@ def main() -> None:
     # Searching the libraries' objects for garbage, on loading and on exit, slows a short run.
     gc.set_threshold(100_000)
     # Not after training, where Triton would print what is left as leaks.
-    atexit.register(lambda: "torch" in sys.modules or gc.freeze())
+    atexit.register(lambda: None if "torch" in sys.modules else gc.freeze())
     log = logging.getLogger("octavo")
     log.setLevel(logging.INFO)
     log.handlers = [Notes()]
