@@ -22,7 +22,7 @@ from octavo.synthesis.learned.settings import LEARNED
 
 log = logging.getLogger(__name__)
 
-FEW_STEPS = 150
+FEW_STEPS = 150  # From scratch; a third of that from the built-in model.
 
 
 def train(data: DataSet, plan: Plan, run: Run) -> ModelFiles:
@@ -45,7 +45,7 @@ def train_on(split: validation.Split, plan: Plan, run: Run) -> Trained:
         plan.settings.patches.chosen(split.everything.scheme)
     _require_retinas(split.everything)
     trained = (patch.train if of_patches else band.train)(split, plan, run)
-    if (steps := trained.end.step) < FEW_STEPS:
+    if (steps := trained.end.step) < FEW_STEPS / (3 if plan.pretrained else 1):
         log.warning("Only %d training steps: too few for a usable model. Train longer.", steps)
     return trained
 
