@@ -67,6 +67,15 @@ def test_a_dicom_segmentation_refers_to_its_source(tmp_path, model):
     assert pydicom.dcmread(tmp_path / "named/a.seg.dcm").PatientName == NAME
 
 
+def test_a_dicom_segmentation_of_a_lossy_scan_says_so(tmp_path, model):
+    scan = pydicom.dcmread(source := made_up.dicom(tmp_path / "a.dcm", PIXELS))
+    scan.LossyImageCompression = "01"
+    scan.save_as(source)
+    segmented(source, model, tmp_path)
+    octavo.convert(tmp_path / "results", tmp_path / "out", "dicom")
+    assert pydicom.dcmread(tmp_path / "out/a.seg.dcm").LossyImageCompression == "01"
+
+
 def test_a_dicom_segmentation_of_another_format_needs_its_spacing(tmp_path, model):
     pages = [Image.fromarray(bscan) for bscan in PIXELS]
     pages[0].save(tmp_path / "a.tif", save_all=True, append_images=pages[1:])

@@ -16,7 +16,7 @@ from scipy.io import loadmat, savemat
 
 import octavo
 from octavo import Facts, OctavoError
-from octavo.io.formats import mat5, read_file
+from octavo.io.formats import mat5, read_file, topcon
 from octavo.measure.mesh import mesh_of
 
 PIXELS = np.array([phantom(i, 96, 64)[0] for i in range(3)])
@@ -370,3 +370,8 @@ def test_niftis_units(tmp_path, unit, size):
     image.header.set_xyzt_units(unit)
     image.to_filename(tmp_path / "a.nii")
     assert [*vars(octavo.read(tmp_path / "a.nii").spacing).values()] == pytest.approx([4, 12, 120])
+
+
+def test_topcons_colour_fundus_is_stored_blue_first(tmp_path):
+    Image.new("RGB", (16, 16), (0, 0, 200)).save(tmp_path / "a.jp2")
+    assert (topcon._decode((tmp_path / "a.jp2").read_bytes()) == round(0.299 * 200)).all()

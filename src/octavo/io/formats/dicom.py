@@ -126,6 +126,8 @@ def _anchor(data: pydicom.Dataset, frames: list[int], sizes: tuple[float, float]
     places = numbers("PlanePositionSequence", "ImagePositionPatient", 3)
     ways = numbers("PlaneOrientationSequence", "ImageOrientationPatient", 6)
     anchor: dict[str, Any] = {name: str(data.get(name)) for name in REFERENCES if data.get(name)}
+    if data.get("LossyImageCompression") == "01":  # What is derived from it must say so too.
+        anchor["LossyImageCompression"] = "01"
     if places and ways and np.ptp(ways, axis=0).max() < 1e-3:
         across, down = np.reshape(ways[0], (2, 3))
         step = np.subtract(places[-1], places[0]) / max(len(places) - 1, 1)

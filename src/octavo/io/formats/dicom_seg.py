@@ -135,7 +135,7 @@ def to_dicom(
         BitsAllocated=1,
         BitsStored=1,
         HighBit=0,
-        LossyImageCompression="00",
+        LossyImageCompression=anchor.get("LossyImageCompression", "00"),
     )
     if identity is None and record["subject"]:
         data.PatientID = record["subject"][:64].replace("\\", "-")

@@ -106,6 +106,8 @@ def _decode(stream: bytes, size: tuple[int, int] | None = None) -> Bytes:
     with Image.open(io.BytesIO(stream), formats=("JPEG2000", "JPEG")) as picture:
         if picture.size != (size or picture.size) or max(picture.size) > MAX_SIDE:
             raise Damaged("a picture is not of the size that its header states")
+        if picture.mode == "RGB":  # The fundus photograph, stored blue first.
+            return np.asarray(Image.merge("RGB", picture.split()[::-1]).convert("L"))
         return np.asarray(picture.convert("L"))
 
 
