@@ -11,7 +11,7 @@ import numpy as np
 import octavo
 from octavo.core.scan import Spacing
 from octavo.inference import neighbours
-from octavo.simulate import SCHEME, draw_diseases, simulate_eye
+from octavo.simulate import draw_diseases, simulate_eye
 
 
 def steadying(apart: float) -> list[float]:
@@ -22,11 +22,9 @@ def steadying(apart: float) -> list[float]:
         protocol = replace(octavo.Protocol(), scanner="single", bscans=5, slice_um=apart)
         scans = list(simulate_eye("eye", rng, protocol, draw_diseases(rng) if seed % 2 else ()))
         found = octavo.segment(octavo.Scan(np.array([s.image for s in scans]), spacing=Spacing()))
-        truth, alone = np.array([scan.lines for scan in scans]), found.boundaries.copy()
-        neighbours.steady(found.mask, found.boundaries, SCHEME)
-        errors.append(
-            [np.nanmean(np.abs(own - truth)[1:-1, :-1]) for own in (alone, found.boundaries)]
-        )
+        truth, alone = np.array([scan.lines for scan in scans]), found.boundaries
+        both = alone, neighbours.steadied(alone, protocol.rows)
+        errors.append([np.nanmean(np.abs(own - truth)[1:-1, :-1]) for own in both])
     return np.mean(errors, axis=0, dtype=float).round(3).tolist()
 
 

@@ -10,7 +10,7 @@ import pytest
 from conftest import phantom, run
 from made_up import AXIAL
 from PIL import Image
-from scipy import integrate
+from scipy import integrate, ndimage
 from test_simulator import eye
 
 import octavo
@@ -21,6 +21,7 @@ from octavo.core.segmentation import Segmentation
 from octavo.io import results
 from octavo.measure.case import Case
 from octavo.measure.choroid import lumen
+from octavo.measure.regions import Tally
 from octavo.measure.reliability import agreement
 from octavo.measure.visits import in_order
 from octavo.simulate import SCHEME
@@ -431,3 +432,16 @@ def test_a_circles_length_gives_its_radius():
     scan = Scan(np.zeros((1, 16, 768), np.uint8), pattern="circle", **ends)
     radius = -Facts(lateral_um=14).supply(scan, "option").positions[0, 0]
     assert 2 * np.pi * radius == pytest.approx(768 * 0.014)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_pockets_are_scipys_of_the_whole_volume(seed):
+    rng = np.random.default_rng(seed)
+    mask = (rng.random((6, 14, 12)) < rng.uniform(0.01, 0.2)).astype(np.uint8)
+    for bscan in mask:  # So that each holds its pixels at other depths, or none.
+        bscan[: rng.integers(8)] = bscan[rng.integers(6, 15) :] = 0
+    tally = Tally(1)
+    for bscan in mask:
+        tally.add(bscan)
+    assert tally.pockets() == ndimage.label(mask, np.ones((3, 3, 3)))[1]
+    assert np.array_equal(tally.heights, mask.sum(axis=1))

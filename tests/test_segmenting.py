@@ -5,12 +5,14 @@ import shutil
 
 import numpy as np
 import pytest
+import tifffile
 from conftest import GREYS, phantom, save_set
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 import octavo
+from octavo.io.stored import Stored
 from octavo.io.tables import boundary_table, read_boundary_table
 
 IMAGE, MASK, LINES = phantom(40, fluid=True, disc=True)
@@ -232,3 +234,15 @@ def test_results_show_themselves_in_a_notebook(model, results):
         assert Image.open(io.BytesIO(content)).format == kind
     both = octavo.Comparison(results, results)
     assert "<th>icc</th>" in both._repr_html_()
+
+
+def test_a_dense_volumes_files_hold_its_result(model, tmp_path):
+    pages = [Image.fromarray(phantom(40, fluid=True)[0] + np.uint8(i)) for i in range(2)]
+    pages.insert(1, Image.fromarray(phantom(41, fluid=True)[0]))
+    pages[0].save(tmp_path / "a.tif", save_all=True, append_images=pages[1:])
+    octavo.segment_files(tmp_path / "a.tif", tmp_path / "out", model, facts=octavo.Facts(4, 12, 30))
+    found = octavo.segment(octavo.read(tmp_path / "a.tif", octavo.Facts(4, 12, 30)), model)
+    assert not np.array_equal(found.mask, octavo.segment(tmp_path / "a.tif", model).mask)
+    assert np.array_equal(tifffile.imread(tmp_path / "out/a.mask.tif"), GREYS[found.mask])
+    lazy = Stored.read(tmp_path / "out/a").lazily(()).mask
+    assert np.array_equal([lazy[2], lazy[0], *lazy], found.mask[[2, 0, 0, 1, 2]])

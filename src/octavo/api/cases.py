@@ -155,9 +155,9 @@ class Cases:
                 return []
         else:
             own = stored.reviews(self.grader)
-        found = stored.segmentation(own)
+        found = stored.lazily(own)
         if self.beside:
-            found = _only(found, shared)
+            found = _only(found.whole(), shared)
         drawn = [review for review in own if review.bscan != CENTRE]
         # A grader's B-scans began as those of the model that was there at the time.
         settled = stored.is_settled(own)

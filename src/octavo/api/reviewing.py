@@ -144,7 +144,7 @@ def _refresh(stem: Path, model: Model, grader: str | None, pictures: Finder) -> 
         if stored.edited or stored.is_settled(read_reviews(stem, grader)):
             return None
         scan = replace(stored.scan, pixels=pictures(stored).pixels, stated=None)
-        found = model.segment(scan)
+        found = model.segment_lazily(scan)
         drawn = results.with_ending(stem, results.OVERLAY).exists()
         overlay = jpeg(result_picture(scan, found)) if drawn else None
         origin = {**stored.record, "trained_on": model.learned_from(scan)}

@@ -117,9 +117,9 @@ def segment_files(
             raise OctavoError(f"{stem}: holds another scan's results; choose another folder")
         record = earlier = results.up_to_date(stem, origin, loaded.hash, loaded.unchecked, overlay)
         if not record:
-            result = segment(scan, loaded)
-            picture = jpeg(result.overlay()) if overlay else None
-            record = results.write_result(stem, origin, result, result.model, picture)
+            found = loaded.segment_lazily(scan)
+            picture = jpeg(result_picture(scan, found)) if overlay else None
+            record = results.write_result(stem, origin, found, loaded.hash, picture)
         return (record["confidence"], record["flags"]), bool(earlier)
 
     batch, doubts = Batch(failures=failures), {}

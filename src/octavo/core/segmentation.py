@@ -6,16 +6,17 @@ import numpy as np
 
 from octavo.core.arrays import Bytes, Floats
 from octavo.core.labels import LabelScheme
+from octavo.core.stacks import Stack
 
 NO_RETINA = "no retina found"
 MIN_CONFIDENCE = 0.7
 
 
 @dataclass(frozen=True, eq=False)
-class Segmentation:
+class Segmentation[Masks: Stack = Bytes]:
     """Labels and boundaries for every B-scan of one scan."""
 
-    mask: Bytes = field(repr=False)
+    mask: Masks = field(repr=False)
     """Indices into `scheme.labels`, of shape (B-scans, rows, columns)."""
     boundaries: Floats = field(repr=False)
     """Rows of shape (B-scans, boundaries, columns). 0.0 is the top edge; NaN is blank."""
@@ -42,6 +43,10 @@ class Segmentation:
         blank = np.full((1, len(scheme.boundaries), shape[1]), np.nan, np.float32)
         mask, unknown = np.zeros((1, *shape), np.uint8), np.full((1, shape[1]), np.nan)
         return Segmentation(mask, blank, scheme, 0.0, (NO_RETINA,), unknown)
+
+    def whole(self) -> Segmentation:
+        """With its mask in memory."""
+        return Segmentation(**{**vars(self), "mask": np.asarray(self.mask)})
 
     def boundary(self, name: str) -> Floats:
         """One boundary's rows, of shape (B-scans, columns)."""

@@ -13,6 +13,7 @@ from octavo.core.labels import LabelScheme
 from octavo.core.palette import layer_colour, region_colour
 from octavo.core.scan import LabelledScan, Scan, Spacing
 from octavo.core.segmentation import Segmentation
+from octavo.core.stacks import Stack
 
 TILE_WIDTH, CAPTION_HEIGHT = 512, 20
 VOLUME_TILES = 12
@@ -73,7 +74,7 @@ def contact_sheet(scans: Sequence[LabelledScan], scheme: LabelScheme) -> Image.I
     return sheet(tiles, across=4)
 
 
-def result_picture(scan: Scan, found: Segmentation) -> Image.Image:
+def result_picture(scan: Scan, found: Segmentation[Stack]) -> Image.Image:
     """A result on its scan; for a volume, on evenly spaced B-scans."""
     shown = np.unique(np.linspace(0, len(scan.pixels) - 1, VOLUME_TILES).round().astype(int))
     tiles = [

@@ -17,6 +17,7 @@ from octavo.core.errors import OctavoError
 from octavo.core.labels import LabelScheme
 from octavo.core.scan import Scan, digest
 from octavo.core.segmentation import Segmentation
+from octavo.core.stacks import Lazy, squeezed
 from octavo.core.work import in_threads
 from octavo.inference import any_scan, bands, neighbours, patches
 from octavo.inference.runtime import Runtime
@@ -104,8 +105,12 @@ class Model:
 
     def segment(self, scan: Scan) -> Segmentation:
         """Label every B-scan of a scan."""
+        return self.segment_lazily(scan).whole()
+
+    def segment_lazily(self, scan: Scan) -> Segmentation[Lazy]:
+        """As `segment`, with masks that are unpacked one by one."""
         count, rows, columns = scan.pixels.shape
-        mask, sureness = np.empty_like(scan.pixels), np.empty((count, columns), np.float32)
+        masks, sureness = [], np.empty((count, columns), np.float32)
         lines = np.empty((count, len(self.scheme.boundaries), columns), np.float32)
         confidences = []
         flags = [] if self._rows[0] <= rows <= self._rows[1] else ["size unlike the training scans"]
@@ -118,17 +123,26 @@ class Model:
 
         doubts: dict[str, list[int]] = defaultdict(list)
         for index, found in enumerate(in_threads(one, range(count)) if count > 1 else [one(0)]):
-            mask[index], lines[index] = found.mask[0], found.boundaries[0]
+            masks.append(squeezed(found.mask[0]) if count > 1 else found.mask[0].view)
+            lines[index] = found.boundaries[0]
             sureness[index] = np.nan if found.column_confidence is None else found.column_confidence
             confidences += [] if found.confidence is None else [found.confidence]
             for flag in found.flags:
                 doubts[flag].append(index)
         flags += [f"B-scan {_ranges(at)}: " * (count > 1) + flag for flag, at in doubts.items()]
-        if neighbours.are_close(scan):
-            neighbours.steady(mask, lines, self.scheme)
-        confidence = min(confidences, default=None)
-        doubt = confidence, (*flags,), sureness, self.unchecked
-        return Segmentation(mask, lines, self.scheme, *doubt)
+        close = bool(self.scheme.layers) and neighbours.are_close(scan)
+        steady = neighbours.steadied(lines, rows) if close else lines
+
+        def mask(index: int) -> Bytes:
+            own = masks[index]()
+            return (
+                neighbours.repainted(own, lines[index], steady[index], self.scheme)
+                if close
+                else own
+            )
+
+        doubt = min(confidences, default=None), (*flags,), sureness, self.unchecked
+        return Segmentation(Lazy(scan.pixels.shape, mask), steady, self.scheme, *doubt)
 
     def _bscan(self, image: Bytes) -> Segmentation:
         if isinstance(self._geometry, bands.BandGeometry):

@@ -18,26 +18,31 @@ def are_close(scan: Scan) -> bool:
     return apart is not None and apart <= MAX_SLICE_UM and scan.pattern in (None, "raster")
 
 
-def steady(mask: Bytes, lines: Floats, scheme: LabelScheme) -> None:
-    """Replace each boundary by the median of three B-scans, in place.
+def steadied(found: Floats, rows: int) -> Floats:
+    """Each boundary as the median of three B-scans.
 
     A median keeps slopes, edges and the order of boundaries, and drops one B-scan's slips.
     """
-    found, layers = lines.copy(), len(scheme.layers)
+    lines = found.copy()
     for index in range(1, len(found) - 1):
         whole: Array = np.isfinite(found[index - 1 : index + 2].sum(axis=(0, 1)))
-        if not layers or not whole.any():
+        if not whole.any():
             continue
         own = found[index]
         beside = [other + _motion(own - other, whole) for other in found[[index - 1, index + 1]]]
         middle = np.median([own, *beside], axis=0).round(2)
-        whole &= (middle[0] > 1) & (middle[-1] < mask.shape[1] - 1)
+        whole &= (middle[0] > 1) & (middle[-1] < rows - 1)
         lines[index][:, whole] = middle[:, whole]
-        old, new = mask[index], boundaries.paint(lines[index], mask.shape[1])
-        for place, region in enumerate(scheme.regions, layers + 1):
-            first, last = region.within or (0, layers)
-            new[(old == place) & (new >= first) & (new <= last)] = place
-        np.copyto(old, new, where=whole)
+    return lines
+
+
+def repainted(old: Bytes, before: Floats, lines: Floats, scheme: LabelScheme) -> Bytes:
+    """A B-scan's mask after its boundaries have moved. Regions stay within their layers."""
+    new, layers = boundaries.paint(lines, len(old)), len(scheme.layers)
+    for place, region in enumerate(scheme.regions, layers + 1):
+        first, last = region.within or (0, layers)
+        new[(old == place) & (new >= first) & (new <= last)] = place
+    return np.where((np.abs(lines - before) > 0).any(axis=0), new, old)
 
 
 def _motion(offsets: Floats, whole: Array) -> Floats:

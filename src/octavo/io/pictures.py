@@ -1,16 +1,19 @@
 """PNG, JPEG, TIFF and BMP files."""
 
 import io
+import itertools
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
+from PIL.TiffImagePlugin import AppendingTiffWriter
 
 from octavo.core.arrays import Array, Bytes
 from octavo.core.errors import OctavoError
 from octavo.core.scan import Scan
+from octavo.core.stacks import Lazy
 from octavo.io.limits import check_size, reading
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
@@ -20,25 +23,50 @@ DEEP_MODES = ("I", "F", "I;16", "I;16B", "I;16L")
 
 def open_pages(path: Path) -> list[Image.Image]:
     """Every page of a picture file, decoded and turned as a viewer shows it."""
+    return [page for page, _ in each_page(path)]
+
+
+def each_page(path: Path) -> Iterator[tuple[Image.Image, int]]:
+    """Those pages one at a time, each with the number of them all."""
     with reading(path):
         try:
             picture = Image.open(path, formats=("PNG", "JPEG", "TIFF", "BMP"))
         except UnidentifiedImageError as error:
-            if path.suffix.casefold() in (".tif", ".tiff"):
-                return _double_pages(path)
-            raise OctavoError(
-                f"{path}: not a picture, nor a device file by its ending; see docs/formats.md"
-            ) from error
+            if path.suffix.casefold() not in (".tif", ".tiff"):
+                raise OctavoError(
+                    f"{path}: not a picture, nor a device file by its ending; see docs/formats.md"
+                ) from error
+            pages = _double_pages(path)
+            yield from ((page, len(pages)) for page in pages)
+            return
         with picture:
-            count = getattr(picture, "n_frames", 1) if picture.format == "TIFF" else 1
-            pages: list[Image.Image] = []
+            count, sizes = getattr(picture, "n_frames", 1) if picture.format == "TIFF" else 1, set()
             for _, frame in zip(range(count), ImageSequence.Iterator(picture), strict=False):
                 _check_size(path, frame.size, count)
-                pages.append(ImageOps.exif_transpose(frame))
-                pages[-1].format = picture.format
-    if len({page.size for page in pages}) > 1:
-        raise OctavoError(f"{path}: its pages differ in size; save them as separate files")
-    return pages
+                page = ImageOps.exif_transpose(frame)
+                page.format = picture.format
+                sizes.add(page.size)
+                if len(sizes) > 1:
+                    fault = "its pages differ in size; save them as separate files"
+                    raise OctavoError(f"{path}: {fault}")
+                yield page, count
+
+
+def stacked(path: Path, values: Callable[[Image.Image], Bytes]) -> Bytes:
+    """The `values` of every page, with no second copy of them all on the way."""
+    for index, (page, count) in enumerate(each_page(path)):
+        if not index:
+            stack = np.empty((count, *page.size[::-1]), np.uint8)
+        stack[index] = values(page)
+    return stack
+
+
+def on_demand(tiff: bytes, values: Callable[[Image.Image], Bytes]) -> Lazy:
+    """As `stacked`, for a file that is known to be sound. For one thread at a time."""
+    picture = Image.open(io.BytesIO(tiff), formats=["TIFF"])
+    pages = ImageSequence.Iterator(picture)
+    shape = (getattr(picture, "n_frames", 1), *picture.size[::-1])
+    return Lazy(shape, lambda index: values(pages[int(index)]))
 
 
 def _double_pages(path: Path) -> list[Image.Image]:
@@ -60,11 +88,7 @@ def _check_size(path: Path | str, size: tuple[int, int], pages: int) -> None:
 
 def read_picture(path: Path) -> Scan:
     """A picture file as a scan. Its stored resolution is for printing, so spacing is unknown."""
-    pages = open_pages(path)
-    pixels = np.empty((len(pages), *pages[0].size[::-1]), np.uint8)
-    for bscan in pixels:
-        bscan[:] = to_greys(_brightness(pages.pop(0)))
-    return Scan(pixels, path)
+    return Scan(stacked(path, lambda page: to_greys(_brightness(page))), path)
 
 
 def _brightness(page: Image.Image) -> Array:
@@ -86,15 +110,17 @@ def to_greys(pixels: Array) -> Bytes:
     return greys
 
 
-def encode(pages: Sequence[Image.Image], kind: str = "PNG") -> bytes:
-    """One page as PNG, or several as TIFF."""
-    buffer = io.BytesIO()
-    if len(pages) == 1 and kind == "PNG":
-        pages[0].save(buffer, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
+def encode(pages: Iterable[Image.Image], kind: str = "PNG") -> bytes:
+    """One page as PNG, or several as TIFF, which are taken one at a time."""
+    buffer, rest = io.BytesIO(), iter(pages)
+    first = list(itertools.islice(rest, 2))
+    if len(first) == 1 and kind == "PNG":
+        first[0].save(buffer, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
     else:
-        pages[0].save(
-            buffer, "TIFF", save_all=True, append_images=pages[1:], compression="tiff_adobe_deflate"
-        )
+        with AppendingTiffWriter(buffer) as file:
+            for page in itertools.chain(first, rest):
+                page.save(file, "TIFF", compression="tiff_adobe_deflate")
+                file.newFrame()
     return buffer.getvalue()
 
 

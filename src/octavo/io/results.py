@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from octavo.core import boundaries
-from octavo.core.arrays import Floats
+from octavo.core.arrays import Bytes, Floats
 from octavo.core.errors import OctavoError
 from octavo.core.labels import LabelScheme
 from octavo.core.scan import Scan, checksum
 from octavo.core.segmentation import Segmentation
+from octavo.core.stacks import Stack
 from octavo.io.files import (
     files_under,
     flat_json_bytes,
@@ -24,7 +26,7 @@ from octavo.io.files import (
     write_files,
 )
 from octavo.io.masks import decode, encoding_of, to_picture
-from octavo.io.pictures import encode, open_pages
+from octavo.io.pictures import encode, on_demand, stacked
 from octavo.io.schemes import fill_spacers
 from octavo.io.tables import boundary_table, read_boundary_table, read_own_table
 
@@ -131,7 +133,11 @@ def up_to_date(
 
 
 def write_result(
-    stem: Path, origin: dict[str, Any], found: Segmentation, model: str, overlay: bytes | None
+    stem: Path,
+    origin: dict[str, Any],
+    found: Segmentation[Stack],
+    model: str,
+    overlay: bytes | None,
 ) -> dict[str, Any]:
     """Write one scan's files, in place of earlier ones only if unedited. Gives the record.
 
@@ -143,8 +149,8 @@ def write_result(
         path = with_ending(stem, ending)
         raise OctavoError(f"{path}: edited since Octavo wrote it; move it away to replace it")
 
-    pages = [to_picture(mask, found.scheme) for mask in found.mask]
-    contents = {MASK if len(pages) == 1 else VOLUME_MASK: encode(pages)}
+    pages = (to_picture(mask, found.scheme) for mask in found.mask)
+    contents = {MASK if len(found.mask) == 1 else VOLUME_MASK: encode(pages)}
     if found.scheme.boundaries:
         contents[TABLE] = boundary_table(found.boundaries, found.scheme.boundaries)
     record = {
@@ -169,7 +175,7 @@ def write_result(
 def _percentages(shares: Floats | None) -> list[list[int | None]] | None:
     if shares is None:
         return None
-    return [[None if p != p else int(p) for p in row] for row in (100 * shares).round().tolist()]
+    return [[None if p != p else int(p) for p in (100 * row).round().tolist()] for row in shares]
 
 
 def stored_scheme(stem: Path) -> LabelScheme | None:
@@ -183,7 +189,7 @@ def stored_scheme(stem: Path) -> LabelScheme | None:
 
 def read_result(
     stem: Path, scheme: LabelScheme, record: dict[str, Any] | None = None, intact: bool = False
-) -> Segmentation:
+) -> Segmentation[Stack]:
     """A result as it now stands on disk. Without a table, boundaries are the mask's.
 
     With its `record`, the scheme is taken to be its own. An `intact` one needs no checking.
@@ -191,21 +197,20 @@ def read_result(
     if record is None and (stored_scheme(stem) or scheme) != scheme:
         raise OctavoError(f"{stem}: has other labels than the results beside it; segment again")
     path = with_ending(stem, VOLUME_MASK if with_ending(stem, VOLUME_MASK).exists() else MASK)
-    pages = open_pages(path)
     indexed = intact and [x.value for x in scheme.labels] == [
         (i,) for i in range(len(scheme.labels))
     ]
-    mask = np.empty((len(pages), *pages[0].size[::-1]), np.uint8)
-    try:
-        for bscan in mask:
-            page = pages.pop(0)
-            bscan[:] = (
-                np.asarray(page)
-                if indexed
-                else fill_spacers(decode(page, encoding_of(scheme), exact=True), scheme)
-            )
-    except OctavoError as error:
-        raise OctavoError(f"{path}: {error}") from error
+
+    def indices(page: Image.Image) -> Bytes:
+        if indexed:
+            return np.asarray(page)
+        try:
+            return fill_spacers(decode(page, encoding_of(scheme), exact=True), scheme)
+        except OctavoError as error:
+            raise OctavoError(f"{path}: {error}") from error
+
+    lazy = intact and path.name.endswith(VOLUME_MASK)
+    mask = on_demand(path.read_bytes(), indices) if lazy else stacked(path, indices)
     if not (table := with_ending(stem, TABLE)).exists():
         lines = np.stack([boundaries.from_mask(page, scheme) for page in mask])
     elif intact:

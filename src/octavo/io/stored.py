@@ -14,6 +14,7 @@ from octavo.core.errors import OctavoError
 from octavo.core.labels import LabelScheme
 from octavo.core.scan import Scan, checksum
 from octavo.core.segmentation import Segmentation
+from octavo.core.stacks import Stack
 from octavo.io import results
 from octavo.io.cohort import Cohort, row_for
 from octavo.io.files import PathLike
@@ -53,12 +54,16 @@ class Stored:
 
         These reviews, or by default everybody's, then take the place of their B-scans.
         """
+        return self.lazily(self.reviews() if reviews is None else reviews).whole()
+
+    def lazily(self, reviews: Sequence[Review]) -> Segmentation[Stack]:
+        """As `segmentation`. Where nobody has changed it, masks are read one by one."""
         found = results.read_result(self.stem, self.scheme, self.record, intact=not self.edited)
         if found.mask.shape != self.scan.shape:
             raise OctavoError(f"{self.stem}: its mask is not of its scan's size; restore it")
         for mask, lines in zip(found.mask, found.boundaries, strict=True) if self.edited else ():
             self._reconcile(mask, lines)
-        return self.with_reviews(found, self.reviews() if reviews is None else reviews)
+        return self.with_reviews(found.whole(), reviews) if reviews else found
 
     def reviews(self, grader: str | None = None) -> list[Review]:
         """One for each B-scan. Where several have reviewed it, `grader`'s counts."""

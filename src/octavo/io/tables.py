@@ -93,11 +93,13 @@ def boundary_table(boundaries: Floats, names: Sequence[str]) -> bytes:
     """Boundaries of shape (B-scans, boundaries, columns) as CSV."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerow(["bscan", "column", *map(as_text, names)])
+    table = io.BytesIO()
+    table.write(text.getvalue().encode())
     for bscan, lines in enumerate(boundaries):
         # One formatting call per B-scan is several times as fast as one per row.
         template = "".join(f"{bscan},{x}{',%.2f' * len(lines)}\n" for x in range(lines.shape[1]))
-        text.write((template % tuple(lines.T.ravel().tolist())).replace("nan", ""))
-    return text.getvalue().encode()
+        table.write((template % tuple(lines.T.ravel().tolist())).replace("nan", "").encode())
+    return table.getvalue()
 
 
 def read_own_table(path: Path, bscans: int, columns: int) -> Floats:

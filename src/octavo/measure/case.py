@@ -13,6 +13,7 @@ from octavo.core.labels import LabelScheme
 from octavo.core.names import COMPOSITES, SPANS, layer_between, standard
 from octavo.core.scan import Scan
 from octavo.core.segmentation import Segmentation
+from octavo.core.stacks import Stack
 from octavo.measure.thickness import Thickness
 from octavo.measure.zones import Fovea, Zones, zones_of
 
@@ -32,7 +33,7 @@ class Case:
     source: str = "device"
     """Or "model", or "correction"."""
     model: str | None = None
-    found: Segmentation | None = None
+    found: Segmentation[Stack] | None = None
     fovea: Fovea | None = None
     pictures: Callable[[], Scan] | None = field(default=None, repr=False)
     """Reads the scan with its pixels, where `scan` has none."""
@@ -58,7 +59,7 @@ class Case:
         return cls(name, scan, lines, {layer_between(*ends): ends for ends in pairwise(lines)})
 
     @classmethod
-    def of_result(cls, name: str, scan: Scan, found: Segmentation, model: str) -> Case:
+    def of_result(cls, name: str, scan: Scan, found: Segmentation[Stack], model: str) -> Case:
         """From a segmentation."""
         names = found.scheme.boundaries
         lines = dict(zip(names, found.boundaries.swapaxes(0, 1), strict=True))
