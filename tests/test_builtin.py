@@ -14,6 +14,8 @@ from octavo.core.segmentation import Segmentation
 from octavo.inference import any_scan, bruch, neighbours
 from octavo.inference.retina import locate
 from octavo.io.models import BUILTIN
+from octavo.recipes.band import BandSettings, BandTask
+from octavo.recipes.steady import Steadying
 from octavo.simulate import SCHEME, Protocol, simulate_eye
 
 NOISE = np.random.default_rng(0).random((496, 512))
@@ -151,7 +153,8 @@ def test_neighbours_remove_one_slip_whatever_the_motion():
     lines = truth.copy()
     lines[2, 0, 100:120] -= 15
     mask = np.array([boundaries.paint(own, 448) for own in lines])
-    neighbours.steady(mask, lines, SCHEME)
+    before, lines = lines, neighbours.steadied(lines, 448)
+    mask[2] = neighbours.repainted(mask[2], before[2], lines[2], SCHEME)
     assert np.abs(lines - truth)[:, :-1].max() < 2
     assert (mask[2] == boundaries.paint(lines[2], 448)).all()
     scans = [octavo.Scan(mask, spacing=Spacing(slice_um=um)) for um in (47, 120, None)]
@@ -173,6 +176,22 @@ def test_the_rebuild_runs_through_self_training(tmp_path, monkeypatch):
     assert later.training["earlier_steps"] == model.training["steps"]
     first, second = (safetensors.numpy.load(each.files.weights) for each in (model, later))
     assert np.allclose(first["head.weight"], second["head.weight"], atol=0.01)
+
+
+def test_steadying_brings_a_coarse_scans_result_nearer_the_sharp_ones(tmp_path, monkeypatch):
+    monkeypatch.setattr("octavo.recipes.builtin.VALIDATION_SCANS", 1)
+    with pytest.raises(octavo.OctavoError, match="--after"):
+        octavo.pretrain(tmp_path / "none", steady=True, steps=1)
+    model = octavo.pretrain(tmp_path / "model", after=BUILTIN, steady=True, steps=2)
+    assert 0 < model.training["history"][0]["loss"] < 0.2
+    assert model.training["earlier_steps"] > model.training["steps"] == 2
+
+    stripes = np.tile(np.float32([0, 1]), (4, 1, 64, 32)).swapaxes(2, 3).copy()
+    settings = BandSettings(widths=(8, 8), depths=(1, 1))
+    task = BandTask(SCHEME, None, settings, lambda *_: (20 * stripes, None), None, 0)
+    steadying = Steadying(task)
+    losses = [steadying.step(step, 0)["loss"] for step in range(60)]
+    assert 0 < np.mean(losses[-5:]) < 0.5 * np.mean(losses[:5])
 
 
 def test_a_mirrored_scan_gives_the_mirrored_result():

@@ -38,6 +38,7 @@ def pretrain(
     unlabelled: PathLike | None = None,
     patient_pattern: str | None = None,
     after: PathLike | None = None,
+    steady: bool = False,
     minutes: float | None = None,
     steps: int | None = None,
     seed: int = 0,
@@ -47,7 +48,8 @@ def pretrain(
     """Train a model for any scanner on simulated scans, then on `unlabelled` ones too.
 
     With `patient_pattern`, a fifth of the patients are kept aside for scoring. `after` is a model
-    from an earlier `pretrain`, to train on. A run that was stopped resumes from `out`.
+    from an earlier `pretrain`, to train on; with `steady`, it only learns to give coarse scans the
+    results of sharp ones. A run that was stopped resumes from `out`.
     """
     run = start(
         minutes, STEPS if minutes is None and steps is None else steps, seed, progress, device
@@ -58,14 +60,17 @@ def pretrain(
     earlier = None if after is None else Model.load(after)
     if earlier and (earlier.scheme != SCHEME or "data" in earlier.training):
         raise OctavoError(f"{after}: this model learned from labels; give one that pretrain made")
+    if steady and not earlier:
+        raise OctavoError("steadying needs a model; give one with --after")
     pictures: list[Bytes] = []
     if unlabelled is not None:
         jobs, pattern = scans_in(Path(unlabelled)), patient_pattern
         kept = [job for job in jobs if not (pattern and is_kept_aside(job.source, pattern))]
         log.info("%d of %d unlabelled files are kept aside.", len(jobs) - len(kept), len(jobs))
         pictures = read_unlabelled(Path(unlabelled), kept, MAX_UNLABELLED)
-    run = resumable(run, out, "pretrain", earlier.hash if earlier else "", *map(digest, pictures))
-    model = Model(training.pretrain(pictures, run, earlier.files if earlier else None))
+    kind = "steady" if steady else "pretrain"
+    run = resumable(run, out, kind, earlier.hash if earlier else "", *map(digest, pictures))
+    model = Model(training.pretrain(pictures, run, earlier.files if earlier else None, steady))
     if writes():
         model.save(out)
         shutil.rmtree(Path(out, CHECKPOINTS), ignore_errors=True)

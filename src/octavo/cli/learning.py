@@ -164,6 +164,9 @@ def pretrain(
         str | None, Option(help="Finds a file name's patient, to keep a fifth of them aside.")
     ] = None,
     after: Annotated[Path | None, Option(help="An earlier round's model, to train on.")] = None,
+    steady: Annotated[
+        bool, Option("--steady", help="Only teach that model to read coarse scans as sharp ones.")
+    ] = False,
     minutes: Annotated[float | None, Option(help="Time for the whole command.")] = None,
     steps: Annotated[int | None, Option(help="Steps instead (18,000).")] = None,
     seed: Seed = 0,
@@ -177,6 +180,7 @@ def pretrain(
             unlabelled=unlabelled,
             patient_pattern=patient_pattern,
             after=after,
+            steady=steady,
             minutes=minutes,
             steps=steps,
             seed=seed,

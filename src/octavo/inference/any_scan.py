@@ -10,10 +10,13 @@ from octavo.core.boundaries import usual_thickness
 from octavo.core.labels import LabelScheme
 from octavo.core.segmentation import NO_RETINA, Segmentation
 from octavo.inference import bruch
-from octavo.inference.bands import BandGeometry, Network, segment_bscan
+from octavo.inference.bands import BandGeometry, Network, resized, segment_bscan
 
-REVISION = 2  # As `bands.REVISION`, for changes here and in `bruch`.
+REVISION = 3  # As `bands.REVISION`, for changes here and in `bruch`.
 COLUMNS, FINE_COLUMNS = 640, 768
+# The network sees no finer detail than these shares of its rows and columns would hold. Speckle
+# differs most between two exports of a scan, and the network does as well without it.
+DETAIL = 0.4, 0.58
 # The retina's thickness in working rows: the range that needs no second look, and the best.
 THICKNESS, USUAL_THICKNESS = (70, 140), 84
 # Shares of the columns: to need no other scale, to go unflagged, and to count at all.
@@ -51,7 +54,7 @@ def _as_displayed(image: Bytes) -> Bytes:
 def at_best_scale(
     image: Bytes, network: Network, scheme: LabelScheme, geometry: BandGeometry
 ) -> Segmentation:
-    """Every picture is resized to one working size, so that its resolution changes nothing.
+    """Every picture gets one working size and sharpness, so that its resolution changes little.
 
     Most scanners show about 2 mm of depth. Only where the retina then has an unusual thickness,
     or the result is poor, are other scales tried, and the picture turned over.
@@ -59,7 +62,9 @@ def at_best_scale(
 
     def attempt(picture: Bytes, factor: float = 1, columns: int = COLUMNS) -> Segmentation:
         size = round(factor * geometry.working_rows), columns
-        return segment_bscan(picture, network, scheme, geometry, size)
+        coarse = np.minimum(picture.shape, np.multiply(size, DETAIL)).round().astype(int)
+        seen = resized(resized(picture, *coarse.tolist()), *size)
+        return segment_bscan(picture, network, scheme, geometry, seen)
 
     found = attempt(image)
     rows = usual_thickness(found.boundary("ILM"), found.boundary("RPE_outer"), unknown=1)

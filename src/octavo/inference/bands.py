@@ -89,11 +89,12 @@ def segment_bscan(
     network: Network,
     scheme: LabelScheme,
     geometry: BandGeometry,
-    size: tuple[int, int] | None = None,
+    seen: Bytes | None = None,
 ) -> Segmentation:
-    """One B-scan's mask and boundaries. With `size`, the network sees it resized to that."""
-    rows, width = size or (round(len(image) * geometry.zoom), image.shape[1])
-    seen = resized(image, rows, width)
+    """One B-scan's mask and boundaries. `seen` is a resized copy for the network."""
+    if seen is None:
+        seen = resized(image, round(len(image) * geometry.zoom), image.shape[1])
+    rows, width = seen.shape
     retina = locate(seen)
     if not retina.visible:
         return Segmentation.of_nothing(image.shape, scheme)

@@ -10,13 +10,15 @@ import safetensors.torch
 
 from octavo.core.arrays import Bytes, Floats
 from octavo.core.scan import LabelledScan
+from octavo.engine.checkpoint import Position
 from octavo.engine.loop import Run, fit
-from octavo.inference.any_scan import at_best_scale
-from octavo.inference.bands import BandGeometry
+from octavo.inference.any_scan import COLUMNS, at_best_scale
+from octavo.inference.bands import BandGeometry, resized
 from octavo.recipes.band import WORKING_ROWS, BandSettings, BandTask
 from octavo.recipes.crops import Crops
 from octavo.recipes.plan import Trained
 from octavo.recipes.pseudo import perturbed, pseudo_label
+from octavo.recipes.steady import Steadying
 from octavo.recipes.validation import score
 from octavo.simulate import SCHEME, Protocol, draw_diseases, simulate_eye
 from octavo.simulate.section import between
@@ -30,6 +32,7 @@ SHAPES = ((6, 192, 320), (4, 384, 192))  # Crops, rows and columns; taller ones 
 ASTRAY = (0.1, 0.3)  # For each shape; see `Crops`.
 SIMULATED_SHARE = 0.85  # Of the run.
 ILL, STRAYS, INVERTED, REAL = 0.62, 0.02, 0.025, 0.35  # Shares of the scans.
+REAL_TO_STEADY = 0.6
 VALIDATION_SCANS = 32
 
 
@@ -53,6 +56,10 @@ def _lesson(rng: np.random.Generator) -> LabelledScan:
     if kind > STRAYS + INVERTED:
         return simulated(rng)
     image = stray_picture(384, 448, rng) if kind < STRAYS else simulated(rng).image[::-1].copy()
+    return _without_labels(image)
+
+
+def _without_labels(image: Bytes) -> LabelledScan:
     blank = np.full((len(SCHEME.boundaries), image.shape[1]), np.nan, np.float32)
     return LabelledScan("stray", image, np.zeros_like(image), lines=blank)
 
@@ -102,5 +109,23 @@ def train(unlabelled: Sequence[Bytes], run: Run, weights: bytes | None = None) -
         last = fit(task, run.part("Self-training", SIMULATED_SHARE, 1))
         later = [{**point, "step": end.step + point["step"]} for point in last.history]
         end = replace(last, step=end.step + last.step, history=end.history + later)
+    return _trained(task, end)
+
+
+def steady(unlabelled: Sequence[Bytes], run: Run, weights: bytes) -> Trained:
+    """A last round, after which resolution matters less."""
+
+    def draw(rng: np.random.Generator) -> LabelledScan:
+        if not unlabelled or rng.random() > REAL_TO_STEADY:
+            return _lesson(rng)
+        image = resized(unlabelled[int(rng.integers(len(unlabelled)))], WORKING_ROWS, COLUMNS)
+        return perturbed(_without_labels(image), rng)
+
+    task = _task(draw, replace(SETTINGS, lr=0.001, adam_lr=0.0002, weight_decay=0), run.seed)
+    task.network.load_state_dict(safetensors.torch.load(weights))
+    return _trained(task, fit(Steadying(task), replace(run, stage="Steadying")))
+
+
+def _trained(task: BandTask, end: Position) -> Trained:
     example = (1, 1, *GEOMETRY.block)
     return Trained(task.network, example, SCHEME, GEOMETRY, asdict(SETTINGS), end, end.history[-1])

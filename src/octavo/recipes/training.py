@@ -82,9 +82,14 @@ def package(trained: Trained, split: validation.Split, plan: Plan) -> ModelFiles
     return _files(trained, plan.recipe, sorted({len(scan.image) for scan in data.scans}), record)
 
 
-def pretrain(unlabelled: Sequence[Bytes], run: Run, earlier: ModelFiles | None) -> ModelFiles:
+def pretrain(
+    unlabelled: Sequence[Bytes], run: Run, earlier: ModelFiles | None, steady: bool
+) -> ModelFiles:
     """Train a model like the built-in one, afresh or on from an earlier round's."""
-    trained = builtin.train(unlabelled, run, earlier.weights if earlier else None)
+    if earlier and steady:
+        trained = builtin.steady(unlabelled, run, earlier.weights)
+    else:
+        trained = builtin.train(unlabelled, run, earlier.weights if earlier else None)
     before = earlier.config["training"] if earlier else {}
     record = {
         "seed": run.seed,
