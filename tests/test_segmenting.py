@@ -246,3 +246,16 @@ def test_a_dense_volumes_files_hold_its_result(model, tmp_path):
     assert np.array_equal(tifffile.imread(tmp_path / "out/a.mask.tif"), GREYS[found.mask])
     lazy = Stored.read(tmp_path / "out/a").lazily(()).mask
     assert np.array_equal([lazy[2], lazy[0], *lazy], found.mask[[2, 0, 0, 1, 2]])
+
+
+def test_damage_deep_in_a_volume_is_named_and_leaves_no_result(model, tmp_path):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, np.array([phantom(i)[0] for i in range(5)]), compression="zlib")
+    with tifffile.TiffFile(path) as file, path.open("r+b") as raw:
+        raw.seek(file.pages[3].dataoffsets[0])
+        raw.write(bytes(50))
+    with pytest.raises(octavo.OctavoError, match=r"a\.tif: can't be decoded"):
+        octavo.inspect(path)
+    (failure,) = octavo.segment_files(path, tmp_path / "out", model).failures
+    assert "a.tif: can't be decoded" in failure
+    assert not [*(tmp_path / "out").glob("a.*")]

@@ -7,9 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
+
 from octavo.api.cluster import LOST, spread
 from octavo.core.errors import OctavoError
 from octavo.core.scan import Scan
+from octavo.core.stacks import Stack
 from octavo.core.work import Progress
 from octavo.io.files import PathLike
 from octavo.io.inputs import Job
@@ -45,7 +48,7 @@ def _matches(path: Path) -> list[Path]:
 
 def each_scan[T](
     jobs: Sequence[Job],
-    work: Callable[[Job, Scan], T],
+    work: Callable[[Job, Scan[Stack]], T],
     failures: list[str],
     stage: str,
     progress: Progress,
@@ -56,9 +59,10 @@ def each_scan[T](
     def run(job: Job) -> tuple[list[tuple[Scan, T]], OctavoError | None]:
         done: list[tuple[Scan, T]] = []
         try:
-            for scan in job.scans():
+            for scan in job.opened():
                 outcome = work(job, scan)
-                bare = replace(scan, pixels=scan.pixels[:0].copy(), lines={}, fundus=None)
+                nothing = np.empty((0, *scan.pixels.shape[1:]), np.uint8)
+                bare = replace(scan, pixels=nothing, lines={}, fundus=None).whole()
                 done.append((bare, outcome))
         except OctavoError as error:
             return done, error

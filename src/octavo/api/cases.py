@@ -166,7 +166,7 @@ class Cases:
             replace(
                 Case.of_result(name, scan, found, model),
                 source="correction" if stored.edited or any(r.corrected for r in own) else "model",
-                pictures=lambda: self._finder(stored),
+                pictures=lambda: self._finder.opened(stored),
                 fovea=stored.centre(own),
                 graders=tuple(sorted({review.grader for review in own})),
                 reviewed=len(drawn),

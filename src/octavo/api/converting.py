@@ -14,6 +14,7 @@ from octavo.api.batches import Batch, as_paths, each_scan
 from octavo.core.errors import OctavoError
 from octavo.core.facts import Facts
 from octavo.core.scan import DataSet, Scan
+from octavo.core.stacks import Stack
 from octavo.core.work import Progress, silent
 from octavo.io import nnunet, results
 from octavo.io.cohort import Cohort
@@ -71,8 +72,8 @@ def convert(
     jobs, failures = plan(paths, Path(out), facts=facts, cohort=sheet, slices=slices)
     batch = Batch(failures=failures)
 
-    def write(job: Job, scan: Scan) -> None:
-        write_new(_scan_files(job.stem_of(scan), scan, to))
+    def write(job: Job, scan: Scan[Stack]) -> None:
+        write_new(_scan_files(job.stem_of(scan), scan.whole(), to))
 
     for job, scan, _ in each_scan(jobs, write, batch.failures, "Converting", progress):
         batch.done[job.stem_of(scan)] = job.source

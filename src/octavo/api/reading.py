@@ -113,7 +113,7 @@ def inspect(
         held_scans = read_scans(Path(path)) if Path(path).is_dir() else read_file(Path(path))
         each = [
             {**scan.facts(), "boundaries": list(scan.lines), "fundus": scan.fundus is not None}
-            for scan in held_scans
+            for scan in (held.whole() for held in held_scans)  # So that damage shows.
         ]
         return each[0] if len(each) == 1 else {"scans": each}
 

@@ -16,6 +16,7 @@ from octavo.core.errors import OctavoError
 from octavo.core.facts import Facts
 from octavo.core.scan import Scan
 from octavo.core.segmentation import Segmentation
+from octavo.core.stacks import Stack
 from octavo.core.work import Progress, silent
 from octavo.draw.overlays import jpeg, result_picture
 from octavo.inference.model import Model
@@ -110,7 +111,7 @@ def segment_files(
     if jobs:
         results.claim(out, loaded.scheme)
 
-    def run(job: Job, scan: Scan) -> tuple[Doubt, bool]:
+    def run(job: Job, scan: Scan[Stack]) -> tuple[Doubt, bool]:
         stem, origin = job.stem_of(scan), results.origin_of(scan)
         origin |= {"trained_on": True} if loaded.learned_from(scan) else {}
         if scan.series and not results.is_free_for(stem, job.source):

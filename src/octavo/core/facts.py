@@ -8,6 +8,7 @@ import numpy as np
 
 from octavo.core.errors import OctavoError
 from octavo.core.scan import PLAUSIBLE_UM, Scan, eye_of
+from octavo.core.stacks import Stack
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ class Facts:
                     raise OctavoError(f"{name} can't be {word!r}; give {' or '.join(choices)}")
                 object.__setattr__(self, name, word)
 
-    def supply(self, scan: Scan, origin: str) -> Scan:
+    def supply[P: Stack](self, scan: Scan[P], origin: str) -> Scan[P]:
         """The scan with these facts where it had none. Another eye than its own is an error."""
         if self.eye and scan.eye and self.eye != scan.eye:
             raise OctavoError(
@@ -76,7 +77,7 @@ class Facts:
         return _in_millimetres(replace(scan, spacing=spacing, origins=origins, **new))
 
 
-def _in_millimetres(scan: Scan) -> Scan:
+def _in_millimetres[P: Stack](scan: Scan[P]) -> Scan[P]:
     """The length of a B-scan gives the scale of positions that were stored as angles."""
     if scan.position_unit == "mm" or scan.positions is None or not scan.spacing.lateral_um:
         return scan

@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from octavo.core.arrays import Array, Bytes, Floats
 from octavo.core.labels import LabelScheme
+from octavo.core.stacks import Stack
 
 Eye = Literal["OD", "OS"]
 Pattern = Literal["line", "circle", "raster", "radial"]
@@ -24,9 +25,12 @@ def digest(image: Bytes) -> str:
     return hashlib.sha256(np.ascontiguousarray(image).data).hexdigest()[:16]
 
 
-def checksum(pixels: Bytes) -> str:
+def checksum(pixels: Stack) -> str:
     """Identifies a scan whatever its file is called, and quickly."""
-    return f"{zlib.crc32(np.ascontiguousarray(pixels).data):08x}"
+    total = 0
+    for bscan in pixels:
+        total = zlib.crc32(np.ascontiguousarray(bscan).data, total)
+    return f"{total:08x}"
 
 
 def eye_of(word: str | None) -> Eye | None:
@@ -56,10 +60,10 @@ class Spacing:
 
 
 @dataclass(frozen=True, eq=False)
-class Scan:
+class Scan[Pixels: Stack = Bytes]:
     """One B-scan or a stack of them, as greys of shape (B-scans, rows, columns)."""
 
-    pixels: Bytes = field(repr=False)
+    pixels: Pixels = field(repr=False)
     source: Path | None = None
     spacing: Spacing = field(default_factory=Spacing)
     eye: Eye | None = None
@@ -91,9 +95,8 @@ class Scan:
     stated: tuple[int, int | None, int | None] | None = field(default=None, repr=False)
     """The shape that a file without pixels gives."""
 
-    @classmethod
+    @staticmethod
     def without_pixels(
-        cls,
         shape: tuple[int, int | None, int | None],
         source: Path,
         spacing: Spacing,
@@ -101,13 +104,13 @@ class Scan:
         lines: dict[str, Floats],
     ) -> Scan:
         """What a file of boundaries, or of a fundus image, says."""
-        return cls(np.empty((0, 0, 0), np.uint8), source, spacing, eye, lines=lines, stated=shape)
+        return Scan(np.empty((0, 0, 0), np.uint8), source, spacing, eye, lines=lines, stated=shape)
 
-    @classmethod
-    def of_facts(cls, facts: dict[str, Any], source: Path) -> Scan:
+    @staticmethod
+    def of_facts(facts: dict[str, Any], source: Path) -> Scan:
         """The inverse of `facts`, for a result's record."""
         listed = facts["slice_positions"]
-        return cls(
+        return Scan(
             np.empty((0, 0, 0), np.uint8),
             source,
             Spacing(*(facts[name] for name in PLAUSIBLE_UM)),
@@ -134,7 +137,11 @@ class Scan:
         name = f"{self.sheet}, subject {self.subject}" if self.sheet else self.source or "the scan"
         return f"{name}" + (f", series {self.series}" if self.series else "")
 
-    def with_origins(self, origin: str) -> Scan:
+    def whole(self) -> Scan:
+        """With its pixels in memory."""
+        return Scan(**{**vars(self), "pixels": np.asarray(self.pixels)})
+
+    def with_origins(self, origin: str) -> Self:
         """The scan, with this origin for every known fact that has none yet."""
         facts = {**vars(self.spacing), **{name: getattr(self, name) for name in _FACTS}}
         known = {name: self.origins.get(name, origin) for name, value in facts.items() if value}

@@ -1,9 +1,9 @@
-"""A volume's mask without the memory for all of it."""
+"""A volume's pixels or mask without the memory for all of it."""
 
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -20,8 +20,8 @@ class Lazy:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, index: int) -> Bytes:
-        return self.bscan(index)
+    def __getitem__(self, index: SupportsIndex) -> Bytes:
+        return self.bscan(range(len(self))[index])
 
     def __iter__(self) -> Iterator[Bytes]:
         return map(self.bscan, range(len(self)))

@@ -74,7 +74,7 @@ def contact_sheet(scans: Sequence[LabelledScan], scheme: LabelScheme) -> Image.I
     return sheet(tiles, across=4)
 
 
-def result_picture(scan: Scan, found: Segmentation[Stack]) -> Image.Image:
+def result_picture(scan: Scan[Stack], found: Segmentation[Stack]) -> Image.Image:
     """A result on its scan; for a volume, on evenly spaced B-scans."""
     shown = np.unique(np.linspace(0, len(scan.pixels) - 1, VOLUME_TILES).round().astype(int))
     tiles = [

@@ -17,7 +17,7 @@ from octavo.core.errors import OctavoError
 from octavo.core.labels import LabelScheme
 from octavo.core.scan import Scan, digest
 from octavo.core.segmentation import Segmentation
-from octavo.core.stacks import Lazy, squeezed
+from octavo.core.stacks import Lazy, Stack, squeezed
 from octavo.core.work import in_threads
 from octavo.inference import any_scan, bands, neighbours, patches
 from octavo.inference.runtime import Runtime
@@ -98,7 +98,7 @@ class Model:
         """What the model was trained from, its learning curve and its validation scores."""
         return dict(self.files.config["training"])
 
-    def learned_from(self, scan: Scan) -> bool:
+    def learned_from(self, scan: Scan[Stack]) -> bool:
         """Whether any of these B-scans was among its labelled training scans."""
         seen = {*self.training.get("scans", ())}
         return bool(seen) and any(digest(bscan) in seen for bscan in scan.pixels)
@@ -107,7 +107,7 @@ class Model:
         """Label every B-scan of a scan."""
         return self.segment_lazily(scan).whole()
 
-    def segment_lazily(self, scan: Scan) -> Segmentation[Lazy]:
+    def segment_lazily(self, scan: Scan[Stack]) -> Segmentation[Lazy]:
         """As `segment`, with masks that are unpacked one by one."""
         count, rows, columns = scan.pixels.shape
         masks, sureness = [], np.empty((count, columns), np.float32)
@@ -115,14 +115,16 @@ class Model:
         confidences = []
         flags = [] if self._rows[0] <= rows <= self._rows[1] else ["size unlike the training scans"]
 
-        def one(index: int) -> Segmentation:
+        def one(numbered: tuple[int, Bytes]) -> Segmentation:
+            index, image = numbered
             if index in scan.missing:
                 nothing = Segmentation.of_nothing((rows, columns), self.scheme)
                 return replace(nothing, confidence=None, flags=("missing from the file",))
-            return self._bscan(scan.pixels[index])
+            return self._bscan(image)
 
         doubts: dict[str, list[int]] = defaultdict(list)
-        for index, found in enumerate(in_threads(one, range(count)) if count > 1 else [one(0)]):
+        each = in_threads if count > 1 else map
+        for index, found in enumerate(each(one, enumerate(scan.pixels))):
             masks.append(squeezed(found.mask[0]) if count > 1 else found.mask[0].view)
             lines[index] = found.boundaries[0]
             sureness[index] = np.nan if found.column_confidence is None else found.column_confidence

@@ -7,12 +7,13 @@ from octavo.core import boundaries
 from octavo.core.arrays import Array, Bytes, Floats
 from octavo.core.labels import LabelScheme
 from octavo.core.scan import Scan
+from octavo.core.stacks import Stack
 
 MAX_SLICE_UM = 70  # Further apart, neighbours differ by more than a boundary's own error.
 MOTION_COLUMNS = 0.1  # Of the width. The eye's motion between two B-scans is at least this smooth.
 
 
-def are_close(scan: Scan) -> bool:
+def are_close(scan: Scan[Stack]) -> bool:
     """Whether a scan's B-scans are known to be parallel and near each other."""
     apart = scan.spacing.slice_um
     return apart is not None and apart <= MAX_SLICE_UM and scan.pattern in (None, "raster")

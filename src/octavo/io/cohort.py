@@ -13,6 +13,7 @@ from typing import Any
 from octavo.core.errors import OctavoError
 from octavo.core.facts import Facts
 from octavo.core.scan import Scan
+from octavo.core.stacks import Stack
 from octavo.io.formats import without_suffix
 from octavo.io.tables import BLANKS, heading, number, read_table
 
@@ -27,7 +28,7 @@ class Row:
     facts: Facts
     series: int | None
 
-    def naming(self, scan: Scan, sheet: Path) -> Scan:
+    def naming[P: Stack](self, scan: Scan[P], sheet: Path) -> Scan[P]:
         """The scan as this row's subject, by which messages then call it."""
         origins = {**scan.origins, "subject": "sheet"}
         return replace(scan, sheet=sheet, subject=self.facts.subject, origins=origins)
@@ -105,7 +106,7 @@ def _plain(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def row_for(scan: Scan, rows: list[Row]) -> Row | None:
+def row_for(scan: Scan[Stack], rows: list[Row]) -> Row | None:
     """Of a file's rows, the one for this scan. In a file of several, eye and series choose."""
     if scan.series:
         rows = [row for row in rows if row.series in (None, scan.series)]

@@ -11,10 +11,11 @@ from pathlib import Path
 from octavo.core.errors import OctavoError
 from octavo.core.facts import Facts
 from octavo.core.scan import Scan
+from octavo.core.stacks import Stack
 from octavo.io.cohort import Cohort, Row, result_name, row_for
 from octavo.io.description import FILE_NAME, read_description
 from octavo.io.files import CONTACT_SHEET, child, files_under
-from octavo.io.formats import is_scan_file, read_scans, suffix_of, without_suffix
+from octavo.io.formats import is_scan_file, open_scans, suffix_of, without_suffix
 from octavo.io.labelled import left_half
 from octavo.io.listings import paired, scan_and_label_folders, scan_files
 from octavo.io.pictures import SUFFIXES
@@ -40,22 +41,26 @@ class Job:
 
     def scans(self, pixels: bool = True) -> list[Scan]:
         """What the file holds, with what the user has said of it. It may need no `pixels`."""
+        return [scan.whole() for scan in self.opened(pixels)]
+
+    def opened(self, pixels: bool = True) -> list[Scan[Stack]]:
+        """As `scans`; see `open_scans`."""
         scans = []
-        for scan in read_scans(self.source, pixels):
+        for scan in open_scans(self.source, pixels):
             if self.sheet:
                 if not (row := row_for(scan, self.rows)):
                     continue
                 scan = row.facts.supply(row.naming(scan, self.sheet), "sheet")
             for origin, facts in self.facts:
                 scan = facts.supply(scan, origin)
-            scans.append(left_half(scan) if self.halves else scan)
+            scans.append(left_half(scan.whole()) if self.halves else scan)
         if not scans:
             raise OctavoError(
                 f"{self.source}: holds no scan of that eye or series; correct the row"
             )
         return scans
 
-    def stem_of(self, scan: Scan) -> Path:
+    def stem_of(self, scan: Scan[Stack]) -> Path:
         """Where the results of one of its scans go."""
         return self.stem.with_name(self.stem.name + scan.ending)
 

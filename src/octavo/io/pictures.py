@@ -2,8 +2,9 @@
 
 import io
 import itertools
+import weakref
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from PIL.TiffImagePlugin import AppendingTiffWriter
 from octavo.core.arrays import Array, Bytes
 from octavo.core.errors import OctavoError
 from octavo.core.scan import Scan
-from octavo.core.stacks import Lazy
+from octavo.core.stacks import Lazy, Stack
 from octavo.io.limits import check_size, reading
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
@@ -21,52 +22,52 @@ MIN_SIDE = 16
 DEEP_MODES = ("I", "F", "I;16", "I;16B", "I;16L")
 
 
+class Pages:
+    """A picture file's pages, decoded on demand, as a viewer shows them. For one thread."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._frames: Callable[[int], Image.Image]
+        with reading(path):
+            try:
+                picture = Image.open(path, formats=("PNG", "JPEG", "TIFF", "BMP"))
+            except UnidentifiedImageError as error:
+                if path.suffix.casefold() not in (".tif", ".tiff"):
+                    fault = "not a picture, nor a device file by its ending; see docs/formats.md"
+                    raise OctavoError(f"{path}: {fault}") from error
+                doubles = _double_pages(path)
+                self.count, self._frames = len(doubles), doubles.__getitem__
+            else:
+                weakref.finalize(self, picture.close)
+                self.count = getattr(picture, "n_frames", 1) if picture.format == "TIFF" else 1
+                self._frames = ImageSequence.Iterator(picture).__getitem__
+        self.first = self._decoded(0)
+
+    def __getitem__(self, index: int) -> Image.Image:
+        page = self._decoded(index) if index else self.first
+        if page.size != self.first.size:
+            raise OctavoError(f"{self.path}: its pages differ in size; save them as separate files")
+        return page
+
+    def _decoded(self, index: int) -> Image.Image:
+        with reading(self.path):
+            frame = self._frames(index)
+            _check_size(self.path, frame.size, self.count)
+            page = ImageOps.exif_transpose(frame)
+        page.format = frame.format
+        return page
+
+    def stack(self, values: Callable[[Image.Image], Bytes]) -> Stack:
+        """The `values` of every page: at once if there is one, and else on demand."""
+        if self.count == 1:
+            return np.array(values(self.first)[None])
+        return Lazy((self.count, *self.first.size[::-1]), lambda index: values(self[index]))
+
+
 def open_pages(path: Path) -> list[Image.Image]:
-    """Every page of a picture file, decoded and turned as a viewer shows it."""
-    return [page for page, _ in each_page(path)]
-
-
-def each_page(path: Path) -> Iterator[tuple[Image.Image, int]]:
-    """Those pages one at a time, each with the number of them all."""
-    with reading(path):
-        try:
-            picture = Image.open(path, formats=("PNG", "JPEG", "TIFF", "BMP"))
-        except UnidentifiedImageError as error:
-            if path.suffix.casefold() not in (".tif", ".tiff"):
-                raise OctavoError(
-                    f"{path}: not a picture, nor a device file by its ending; see docs/formats.md"
-                ) from error
-            pages = _double_pages(path)
-            yield from ((page, len(pages)) for page in pages)
-            return
-        with picture:
-            count, sizes = getattr(picture, "n_frames", 1) if picture.format == "TIFF" else 1, set()
-            for _, frame in zip(range(count), ImageSequence.Iterator(picture), strict=False):
-                _check_size(path, frame.size, count)
-                page = ImageOps.exif_transpose(frame)
-                page.format = picture.format
-                sizes.add(page.size)
-                if len(sizes) > 1:
-                    fault = "its pages differ in size; save them as separate files"
-                    raise OctavoError(f"{path}: {fault}")
-                yield page, count
-
-
-def stacked(path: Path, values: Callable[[Image.Image], Bytes]) -> Bytes:
-    """The `values` of every page, with no second copy of them all on the way."""
-    for index, (page, count) in enumerate(each_page(path)):
-        if not index:
-            stack = np.empty((count, *page.size[::-1]), np.uint8)
-        stack[index] = values(page)
-    return stack
-
-
-def on_demand(tiff: bytes, values: Callable[[Image.Image], Bytes]) -> Lazy:
-    """As `stacked`, for a file that is known to be sound. For one thread at a time."""
-    picture = Image.open(io.BytesIO(tiff), formats=["TIFF"])
-    pages = ImageSequence.Iterator(picture)
-    shape = (getattr(picture, "n_frames", 1), *picture.size[::-1])
-    return Lazy(shape, lambda index: values(pages[int(index)]))
+    """Every page of a picture file."""
+    pages = Pages(path)
+    return [pages[index] for index in range(pages.count)]
 
 
 def _double_pages(path: Path) -> list[Image.Image]:
@@ -86,9 +87,9 @@ def _check_size(path: Path | str, size: tuple[int, int], pages: int) -> None:
     check_size(path, pages, size[1], size[0])
 
 
-def read_picture(path: Path) -> Scan:
+def read_picture(path: Path) -> Scan[Stack]:
     """A picture file as a scan. Its stored resolution is for printing, so spacing is unknown."""
-    return Scan(stacked(path, lambda page: to_greys(_brightness(page))), path)
+    return Scan(Pages(path).stack(lambda page: to_greys(_brightness(page))), path)
 
 
 def _brightness(page: Image.Image) -> Array:

@@ -26,7 +26,7 @@ from octavo.io.files import (
     write_files,
 )
 from octavo.io.masks import decode, encoding_of, to_picture
-from octavo.io.pictures import encode, on_demand, stacked
+from octavo.io.pictures import Pages, encode
 from octavo.io.schemes import fill_spacers
 from octavo.io.tables import boundary_table, read_boundary_table, read_own_table
 
@@ -107,7 +107,7 @@ def claim(out: Path, scheme: LabelScheme) -> None:
         raise OctavoError(f"{out}: holds results with other labels; choose another folder")
 
 
-def origin_of(scan: Scan) -> dict[str, Any]:
+def origin_of(scan: Scan[Stack]) -> dict[str, Any]:
     """What a result's record says of its scan."""
     return {
         "format_version": FORMAT,
@@ -209,8 +209,8 @@ def read_result(
         except OctavoError as error:
             raise OctavoError(f"{path}: {error}") from error
 
-    lazy = intact and path.name.endswith(VOLUME_MASK)
-    mask = on_demand(path.read_bytes(), indices) if lazy else stacked(path, indices)
+    mask = Pages(path).stack(indices)
+    mask = mask if intact else np.asarray(mask)
     if not (table := with_ending(stem, TABLE)).exists():
         lines = np.stack([boundaries.from_mask(page, scheme) for page in mask])
     elif intact:

@@ -18,7 +18,7 @@ from octavo.core.stacks import Stack
 from octavo.io import results
 from octavo.io.cohort import Cohort, row_for
 from octavo.io.files import PathLike
-from octavo.io.formats import read_scans
+from octavo.io.formats import open_scans
 from octavo.io.inputs import scans_in
 from octavo.io.reviews import CENTRE, ENDING, REFUSALS, Review, grader_key, read_reviews
 
@@ -167,10 +167,15 @@ class Stored:
             raise OctavoError(f"{self.stem}: its scan's file {cause}; give its folder with --scans")
         return path
 
-    def pictures(self, moved: Path | None = None) -> Scan:
+    def pictures(self) -> Scan:
         """The scan with its pixels."""
-        for scan in read_scans(self.source(moved)):
-            scan = replace(scan, pixels=scan.pixels[..., : self.scan.shape[2]])  # Beside its mask.
+        return self.opened().whole()
+
+    def opened(self, moved: Path | None = None) -> Scan[Stack]:
+        """As `pictures`; see `open_scans`."""
+        for scan in open_scans(self.source(moved)):
+            if scan.shape[2] > self.scan.shape[2]:  # Beside its mask.
+                scan = replace(scan, pixels=scan.whole().pixels[..., : self.scan.shape[2]])
             if checksum(scan.pixels) == self.record["pixels_checksum"]:
                 return scan
         raise OctavoError(f"{self.stem}: its scan no longer reads the same; segment it again")
@@ -194,8 +199,12 @@ class Finder:
 
     def __call__(self, stored: Stored) -> Scan:
         """The scan with its pixels."""
+        return self.opened(stored).whole()
+
+    def opened(self, stored: Stored) -> Scan[Stack]:
+        """The same; see `open_scans`."""
         wanted = stored.record["source_checksum"]
-        return stored.pictures(self._moved.get(wanted) or self._volumes.get(wanted))
+        return stored.opened(self._moved.get(wanted) or self._volumes.get(wanted))
 
 
 def discreet(message: object, stem: Path, sheet: Cohort | None) -> str:

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from octavo.core.arrays import Bytes, Floats
+from octavo.core.arrays import Floats
 from octavo.core.errors import OctavoError
 from octavo.core.labels import LabelScheme
 from octavo.core.names import COMPOSITES, SPANS, layer_between, standard
@@ -35,7 +35,7 @@ class Case:
     model: str | None = None
     found: Segmentation[Stack] | None = None
     fovea: Fovea | None = None
-    pictures: Callable[[], Scan] | None = field(default=None, repr=False)
+    pictures: Callable[[], Scan[Stack]] | None = field(default=None, repr=False)
     """Reads the scan with its pixels, where `scan` has none."""
     graders: tuple[str, ...] = ()
     reviewed: int = 0
@@ -161,6 +161,6 @@ class Case:
                 names.remove("BM")
         return names
 
-    def pixels(self) -> Bytes:
+    def pixels(self) -> Stack:
         """The scan's greys."""
         return self.pictures().pixels if self.pictures else self.scan.pixels

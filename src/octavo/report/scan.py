@@ -11,6 +11,7 @@ from octavo.core.errors import OctavoError
 from octavo.core.labels import Label, LabelScheme
 from octavo.core.palette import layer_colour, region_colour
 from octavo.core.scan import Scan
+from octavo.core.stacks import Stack
 from octavo.draw.overlays import overlay, with_scale_bars
 from octavo.measure.case import Case
 from octavo.measure.number import Number, Wanted
@@ -68,7 +69,7 @@ def scan_page(case: Case, facts: dict[str, Any], wanted: Wanted, version: str) -
     )
 
 
-def _slices(case: Case, scan: Scan) -> list[tuple[str, Image.Image]]:
+def _slices(case: Case, scan: Scan[Stack]) -> list[tuple[str, Image.Image]]:
     """The B-scan through the centre, the least certain one, and others evenly spaced."""
     count, sureness = len(scan.pixels), case.found.column_confidence if case.found else None
     notes = {case.zones.central_bscan: ", through the centre" * (count > 1)}

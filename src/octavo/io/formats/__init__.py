@@ -5,6 +5,7 @@ import logging
 import math
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from octavo.core.errors import OctavoError
 from octavo.core.scan import Scan, Spacing
+from octavo.core.stacks import Stack
 from octavo.io.files import files_under
 from octavo.io.formats import volumes
 from octavo.io.limits import NoBScan, check_size, reading
@@ -60,12 +62,12 @@ def _reader(path: Path) -> str | None:
         return "dicom" if file.read(132)[128:] == b"DICM" else None
 
 
-def read_file(path: Path) -> list[Scan]:
+def read_file(path: Path) -> list[Scan[Stack]]:
     """All that a file holds. Files of boundaries or of a fundus image give scans without pixels."""
     if (reader := _reader(path)) is None:
         return [read_picture(path)]
     with reading(path):
-        scans: list[Scan] = importlib.import_module(f"{__name__}.{reader}").read(path)
+        scans: list[Scan[Stack]] = importlib.import_module(f"{__name__}.{reader}").read(path)
     if len(scans) > 1:
         scans = [replace(scan, series=number) for number, scan in enumerate(scans, 1)]
     return [scan.with_origins("file") for scan in scans]
@@ -73,6 +75,11 @@ def read_file(path: Path) -> list[Scan]:
 
 def read_scans(path: Path, pixels: bool = True) -> list[Scan]:
     """The scans in a file, or the one volume in a folder of slices. Lines may do for `pixels`."""
+    return [scan.whole() for scan in open_scans(path, pixels)]
+
+
+def open_scans(path: Path, pixels: bool = True) -> Sequence[Scan[Stack]]:
+    """As `read_scans`. Where the format allows, B-scans stay in the file until they are needed."""
     scans = [read_slices(path)] if path.is_dir() else read_file(path)
     if not len(scans[0].pixels) and (pixels or not scans[0].lines):
         held = "only boundaries" if scans[0].lines else "no B-scan"

@@ -14,6 +14,7 @@ import numpy as np
 
 from octavo.core.arrays import Bytes
 from octavo.core.scan import Pattern, Scan, Spacing, eye_of
+from octavo.core.stacks import Stack
 from octavo.io.formats.binary import Binary
 from octavo.io.formats.heidelberg import DEVICE, SLOTS, display, pattern_of, separated, valid_lines
 from octavo.io.limits import Damaged, NoBScan, check_size
@@ -44,7 +45,7 @@ def _greys() -> Bytes:
     return greys
 
 
-def read(path: Path) -> list[Scan]:
+def read(path: Path) -> list[Scan[Stack]]:
     """The scans of each series that holds B-scans."""
     with path.open("rb") as opened:
         file = Binary(opened)
@@ -97,7 +98,7 @@ def _in_sequence(file: Binary, base: int) -> Iterator[int]:
         at += CHUNK_HEADER + size
 
 
-def _scans(path: Path, file: Binary, chunks: list[Chunk]) -> list[Scan]:
+def _scans(path: Path, file: Binary, chunks: list[Chunk]) -> list[Scan[Stack]]:
     images, fundus, eyes = {}, None, set()
     for chunk in chunks:
         if chunk.kind in EYE_AT and chunk.size > EYE_AT[chunk.kind]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from octavo.core.arrays import Array, Bytes, Floats, compiled
 from octavo.core.scan import Pattern, Scan, Spacing
+from octavo.core.stacks import Stack
 
 DEVICE = "Heidelberg Spectralis"
 # A layer's name stands for its lower edge.
@@ -45,7 +46,9 @@ def pattern_of(positions: Floats) -> Pattern | None:
     return "radial" if np.ptp(middles, axis=0).max() < 0.05 * lengths[0] else None
 
 
-def separated(scan: Scan, circles: Array, lateral_mm: Floats | None = None) -> list[Scan]:
+def separated(
+    scan: Scan[Stack], circles: Array, lateral_mm: Floats | None = None
+) -> list[Scan[Stack]]:
     """Where only some B-scans are `circles`, a scan for the others and one for each circle."""
     if scan.positions is None or circles.all() or not circles.any():
         return [scan]
@@ -54,7 +57,7 @@ def separated(scan: Scan, circles: Array, lateral_mm: Floats | None = None) -> l
         lateral = Spacing.of_mm(None, None if lateral_mm is None else lateral_mm[own[0]]).lateral_um
         part = replace(
             scan,
-            pixels=scan.pixels[own],
+            pixels=np.array([scan.pixels[index] for index in own]),
             spacing=Spacing(scan.spacing.axial_um, lateral),
             pattern="circle" if circles[own[0]] else pattern_of(scan.positions[own]),
             positions=scan.positions[own],

@@ -4,17 +4,19 @@ from pathlib import Path
 
 import numpy as np
 
+from octavo.core.arrays import Bytes
 from octavo.core.scan import Pattern, Scan, Spacing, eye_of
+from octavo.core.stacks import Lazy, Stack
 from octavo.io.formats.binary import Binary
 from octavo.io.formats.heidelberg import DEVICE, SLOTS, display, pattern_of, separated, valid_lines
-from octavo.io.limits import Damaged, check_size
+from octavo.io.limits import Damaged, check_size, reading
 
 HEADER = 2048
 CIRCLE, RADIAL_AND_CIRCLES = 2, 6
 
 
-def read(path: Path) -> list[Scan]:
-    """B-scans are converted one by one, so their floats are never all in memory."""
+def read(path: Path) -> list[Scan[Stack]]:
+    """B-scans are converted on demand."""
     with path.open("rb") as opened:
         file = Binary(opened)
         columns, count, rows, lateral, apart, axial, width, height, *scale = file.unpack(
@@ -30,7 +32,7 @@ def read(path: Path) -> list[Scan]:
         if file.size - start >= (count + 1) * each:
             raise Damaged(f"it holds more than the {count} B-scan(s) that its header states")
         fundus = file.array(HEADER, "u1", height, width) if width * height else None
-        pixels, positions = np.empty((count, rows, columns), np.uint8), np.empty((count, 4))
+        positions = np.empty((count, 4))
         slots: dict[str, np.ndarray] = {}
         magic = file.bytes_at(start, 6)
         for index in range(count):
@@ -45,12 +47,18 @@ def read(path: Path) -> list[Scan]:
                 if name not in slots:
                     slots[name] = np.full((count, columns), np.nan, np.float32)
                 slots[name][index] = line
-            display(file.array(at + header, "f4", rows * columns), pixels[index].reshape(-1))
+
+    def bscan(index: int) -> Bytes:
+        greys = np.empty((rows, columns), np.uint8)
+        with reading(path), path.open("rb") as again:
+            linear = Binary(again).array(start + index * each + header, "f4", greys.size)
+        display(linear, greys.reshape(-1))
+        return greys
 
     positions[~(np.abs(positions) < 100).all(axis=1)] = np.nan
     pattern: Pattern | None = "circle" if kind == CIRCLE else pattern_of(positions)
     scan = Scan(
-        pixels,
+        Lazy((count, rows, columns), bscan),
         path,
         Spacing.of_mm(axial, lateral, apart if pattern == "raster" else None),
         eye_of(eye.decode("latin-1")),

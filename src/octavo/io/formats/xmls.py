@@ -12,6 +12,7 @@ from defusedxml import ElementTree
 
 from octavo.core.errors import OctavoError
 from octavo.core.scan import Pattern, Scan, Spacing, eye_of
+from octavo.core.stacks import Stack
 from octavo.io.formats.heidelberg import DEVICE, pattern_of, separated, valid_lines
 from octavo.io.limits import Damaged, NoBScan, check_size, companion, reading
 from octavo.io.pictures import read_picture
@@ -26,7 +27,7 @@ def _root(path: Path) -> Element:
     return ElementTree.fromstring(path.read_bytes())
 
 
-def read(path: Path) -> list[Scan]:
+def read(path: Path) -> list[Scan[Stack]]:
     """The scans of an export, or the surfaces of an Iowa file as a scan without pixels."""
     root = _root(path)
     if root.find("scan_characteristics") is not None:
@@ -55,7 +56,7 @@ def _number(element: Element, where: str) -> float:
     return float((element.findtext(where) or "nan").replace(",", "."))
 
 
-def _series(path: Path, series: Element) -> list[Scan]:
+def _series(path: Path, series: Element) -> list[Scan[Stack]]:
     images = {
         kind: [
             image for image in series.iterfind("Image") if image.findtext("ImageType/Type") == kind

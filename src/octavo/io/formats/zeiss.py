@@ -8,9 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from octavo.core.arrays import Bytes
 from octavo.core.errors import OctavoError
 from octavo.core.scan import Scan, Spacing, eye_of
-from octavo.io.limits import Damaged, NoBScan, check_size
+from octavo.core.stacks import Lazy
+from octavo.io.limits import Damaged, NoBScan, check_size, reading
 
 ROWS = 1024
 CUBE = re.compile(r"(macular|optic[ _]disc)[ _]cube[ _](\d{1,5})x(\d{1,5})", re.IGNORECASE)
@@ -24,7 +26,7 @@ def is_second_copy(path: Path, others: set[str]) -> bool:
     return name.endswith("cube_raw.img") and f"{name.removesuffix('raw.img')}z.img" in others
 
 
-def read(path: Path) -> list[Scan]:
+def read(path: Path) -> list[Scan[Lazy]]:
     """One cube. Which way its B-scans run is not confirmed, and stays unknown."""
     if path.stem.casefold().endswith(EXTRAS):
         raise NoBScan(f"{path}: not the cube; give the file that ends in cube_z.img")
@@ -37,15 +39,18 @@ def read(path: Path) -> list[Scan]:
     if size != count * ROWS * columns:
         raise Damaged(f"it has {size:,} bytes, but its name needs {count * ROWS * columns:,}")
     check_size(path, count, ROWS, columns)
-    pixels = np.fromfile(path, np.uint8).reshape(count, ROWS, columns)
-    for bscan in pixels:
-        bscan[:] = bscan[::-1, ::-1].copy()
+
+    def bscan(index: int) -> Bytes:
+        with reading(path):
+            values = np.fromfile(path, np.uint8, ROWS * columns, offset=index * ROWS * columns)
+            return values.reshape(ROWS, columns)[::-1, ::-1].copy()
+
     eyes = set(re.findall(r"_(O[DS])(?=_)", path.name[cube.end() :].upper()))
     spacing = Spacing.of_mm(
         DEPTH_MM / (ROWS - 1), WIDTH_MM / max(columns - 1, 1), WIDTH_MM / max(count - 1, 1)
     )
     scan = Scan(
-        pixels,
+        Lazy((count, ROWS, columns), bscan),
         path,
         spacing,
         eye_of(eyes.pop() if len(eyes) == 1 else None),
