@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import shutil
+import zlib
 
 import numpy as np
 import pytest
@@ -236,7 +237,9 @@ def test_results_show_themselves_in_a_notebook(model, results):
     assert "<th>icc</th>" in both._repr_html_()
 
 
-def test_a_dense_volumes_files_hold_its_result(model, tmp_path):
+@pytest.mark.parametrize("held", [0, 2**25])
+def test_a_dense_volumes_files_hold_its_result(model, tmp_path, monkeypatch, held):
+    monkeypatch.setattr("octavo.io.formats.HELD", held)
     pages = [Image.fromarray(phantom(40, fluid=True)[0] + np.uint8(i)) for i in range(2)]
     pages.insert(1, Image.fromarray(phantom(41, fluid=True)[0]))
     pages[0].save(tmp_path / "a.tif", save_all=True, append_images=pages[1:])
@@ -246,9 +249,16 @@ def test_a_dense_volumes_files_hold_its_result(model, tmp_path):
     assert np.array_equal(tifffile.imread(tmp_path / "out/a.mask.tif"), GREYS[found.mask])
     lazy = Stored.read(tmp_path / "out/a").lazily(()).mask
     assert np.array_equal([lazy[2], lazy[0], *lazy], found.mask[[2, 0, 0, 1, 2]])
+    assert Stored.read(tmp_path / "out/a").record["pixels_checksum"] == (
+        f"{zlib.crc32(found.scan.pixels.tobytes()):08x}"
+    )
+    octavo.write_report(tmp_path / "out/a", tmp_path / "a.html")
+    assert "B-scan 1" in (tmp_path / "a.html").read_text("utf-8")
 
 
-def test_damage_deep_in_a_volume_is_named_and_leaves_no_result(model, tmp_path):
+@pytest.mark.parametrize("held", [0, 2**25])
+def test_damage_deep_in_a_volume_is_named_and_leaves_no_result(model, tmp_path, monkeypatch, held):
+    monkeypatch.setattr("octavo.io.formats.HELD", held)
     path = tmp_path / "a.tif"
     tifffile.imwrite(path, np.array([phantom(i)[0] for i in range(5)]), compression="zlib")
     with tifffile.TiffFile(path) as file, path.open("r+b") as raw:

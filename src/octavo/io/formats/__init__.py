@@ -22,6 +22,8 @@ from octavo.io.pictures import read_picture
 
 log = logging.getLogger(__name__)
 
+HELD = 2**25  # Pixels. A larger volume is decoded again for each pass over it.
+
 # The module that reads each ending. It is imported on first use, with the library that it needs.
 READERS = {
     ".vol": "vol",
@@ -79,12 +81,12 @@ def read_scans(path: Path, pixels: bool = True) -> list[Scan]:
 
 
 def open_scans(path: Path, pixels: bool = True) -> Sequence[Scan[Stack]]:
-    """As `read_scans`. Where the format allows, B-scans stay in the file until they are needed."""
+    """As `read_scans`. Where the format allows, a large volume's B-scans stay in the file."""
     scans = [read_slices(path)] if path.is_dir() else read_file(path)
     if not len(scans[0].pixels) and (pixels or not scans[0].lines):
         held = "only boundaries" if scans[0].lines else "no B-scan"
         raise NoBScan(f"{path}: holds {held}; give the file of the OCT scan itself")
-    return scans
+    return [scan.whole() if math.prod(scan.pixels.shape) <= HELD else scan for scan in scans]
 
 
 def read_slices(folder: Path) -> Scan:
