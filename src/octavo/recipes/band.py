@@ -30,11 +30,11 @@ from octavo.recipes.teacher import Teacher
 from octavo.recipes.transfer import start_from_builtin
 from octavo.recipes.validation import Split, validate
 from octavo.synthesis.kinship import kinship
+from octavo.synthesis.mixed import MANY_SCANS, is_plentiful
 
 log = logging.getLogger(__name__)
 
 type Segment = Callable[[Bytes], Segmentation]
-MANY_SCANS = 16
 WORKING_ROWS = 620  # The height at which the built-in model sees a scan.
 MAX_ZOOM = 1.5
 
@@ -82,7 +82,8 @@ class BandSettings:
     def _of_band(cls, data: DataSet, pretrained: bool) -> BandSettings:
         settings, scheme = cls(fall=1.5), data.scheme
         if pretrained:  # The fewer the scans, the more of what it knows must be kept.
-            settings = replace(settings, lr=min(0.0012 * len(data.scans) ** 0.3, 0.004))
+            highest = 0.002 if is_plentiful(data) else 0.004
+            settings = replace(settings, lr=min(0.0012 * len(data.scans) ** 0.3, highest))
         if not scheme.layers:
             if pretrained and kinship(data):
                 # Fluid differs more between patients than a few of them can show. At the built-in

@@ -17,7 +17,13 @@ from octavo.simulate.section import between
 from octavo.synthesis.classical import Classical
 from octavo.synthesis.kinship import Kinship, kinship
 
-SIMULATED_SHARE = 0.35
+SIMULATED_SHARE, PLENTIFUL_SHARE = 0.35, 0.1
+MANY_SCANS = 16
+
+
+def is_plentiful(data: DataSet) -> bool:
+    """Whether there are many scans, and only layers to learn from them, which vary little."""
+    return len(data.scans) >= MANY_SCANS and not data.scheme.lesions.any()
 
 
 class Mixed:
@@ -25,13 +31,14 @@ class Mixed:
 
     def __init__(self, data: DataSet) -> None:
         self.data, self.classical, self.kin = data, Classical(data), kinship(data)
+        self.share = PLENTIFUL_SHARE if is_plentiful(data) else SIMULATED_SHARE
 
     def sample(self, base: int, rng: np.random.Generator) -> LabelledScan:
         """A new eye that resembles the base scan's, or a simulated one at its size."""
         scan = self.data.scans[base]
         sizes = zip(scan.image.shape, (LIMITS["rows"], LIMITS["columns"]), strict=True)
         drawable = all(low <= size <= high for size, (low, high) in sizes)
-        if self.kin and drawable and rng.random() < SIMULATED_SHARE:
+        if self.kin and drawable and rng.random() < self.share:
             return self._simulated(scan, self.kin, rng)
         return self.classical.sample(base, rng)
 
