@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from conftest import phantom
+from conftest import phantom, save_set
 from PIL import Image
 
 import octavo
@@ -17,10 +17,12 @@ from octavo.engine.loop import Run
 from octavo.inference.bands import BandGeometry, head_sizes
 from octavo.networks.bandnet import BandNet
 from octavo.recipes import band, teacher
+from octavo.recipes.band import BandSettings
 from octavo.recipes.crops import zoomed
 from octavo.recipes.plan import Plan
 from octavo.recipes.validation import Split
 from octavo.simulate.strays import stray_picture
+from octavo.synthesis.mixed import Mixed
 
 SMALL = band.BandSettings(widths=(8, 8), depths=(1, 1))
 
@@ -108,3 +110,16 @@ def test_a_zoomed_model_answers_at_the_scan_s_own_size(model):
     files.config["geometry"]["zoom"] = 1.15
     image, _, lines = phantom(40)
     assert np.nanmean(np.abs(octavo.segment(image, octavo.Model(files)).boundaries - lines)) < 0.5
+
+
+@pytest.mark.parametrize(
+    ("count", "fluid", "share", "lr"),
+    [(16, False, 0.1, 0.002), (15, False, 0.35, 0.0027), (16, True, 0.35, 0.00276)],
+)
+def test_many_scans_of_layers_get_less_simulation_and_a_lower_rate(
+    tmp_path, count, fluid, share, lr
+):
+    scans = [phantom(i, fluid=fluid and i % 2, disc=i % 3 > 0) for i in range(count)]
+    data = octavo.read_dataset(save_set(tmp_path, scans))
+    settings = BandSettings.of(data, Plan("band", "mixed", 0, octavo.Settings(), pretrained=True))
+    assert (Mixed(data).share, settings.lr) == pytest.approx((share, lr), rel=0.01)
