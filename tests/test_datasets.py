@@ -1,5 +1,6 @@
 import io
 import shutil
+import tempfile
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from conftest import GREYS, phantom, save_set
 from PIL import Image, ImageFilter
 
 import octavo
-from octavo.core import boundaries
+from octavo.core import boundaries, shelves
 from octavo.io.datasets import survey
 from octavo.io.description import Description
 from octavo.io.masks import to_picture
@@ -215,3 +216,21 @@ def test_a_renumbered_palette_is_read_by_its_colours(tmp_path):
 
 def test_patients_can_be_folders():
     assert Description(patient_pattern="^([^/]+)").patient_of("P01/003") == "p01"
+
+
+def test_a_set_that_outgrows_memory_reads_the_same(tmp_path, monkeypatch):
+    monkeypatch.setattr(shelves, "HELD", 1000)
+    folder = save_set(tmp_path, SCANS, palette)
+    min((folder / "images").iterdir()).write_bytes(b"damaged")
+    scans = survey(folder).opened().scans
+    for scan, (image, mask, _) in zip(scans[::-1], SCANS[:0:-1], strict=True):
+        np.testing.assert_equal((scan.image, scan.mask), (image, mask))
+
+
+def test_a_full_temporary_folder_is_named(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(tempfile.SpooledTemporaryFile, "write", full)
+    with pytest.raises(octavo.OctavoError, match=r"No space left.*TMPDIR"):
+        octavo.read_dataset(save_set(tmp_path, SCANS))

@@ -8,7 +8,6 @@ from typing import Any
 
 from octavo.api.reading import Words, overrides
 from octavo.core.errors import OctavoError
-from octavo.core.scan import LabelledScan
 from octavo.core.work import Progress, in_threads, silent
 from octavo.io import results
 from octavo.io.accepted import is_reviewed
@@ -43,14 +42,14 @@ def evaluate(
     scheme = results.stored_scheme(next(iter(stems.values())))
     like = None if match or scheme is None else scheme.parent or scheme
     surveyed = survey(Path(data), overrides(layers, regions, None, resize_masks), like)
-    truth = surveyed.usable()
+    truth = surveyed.opened()
     pairing = Pairing.of(scheme or truth.scheme, truth.scheme, match)
     unscored = [x.name for i, x in truth.scheme.drawn.items() if i not in pairing.labels]
     if unscored:
         log.warning("Not in the results, so not scored: %s. See --match.", ", ".join(unscored))
-    files: dict[str, list[LabelledScan]] = defaultdict(list)
-    for scan in truth.scans:
-        files[scan.name].append(scan)
+    files: dict[str, list[int]] = defaultdict(list)
+    for place, scan in enumerate(truth.scans):
+        files[scan.name].append(place)
 
     pixels_of = {stem: results.stored_pixels(stem) for stem in stems.values()}
     by_pixels = {pixels: stem for stem, pixels in pixels_of.items()}
@@ -71,14 +70,15 @@ def evaluate(
             found = results.read_result(stem, scheme or truth.scheme)
         except OctavoError as error:
             return str(error)
-        pages = [scan.page or 0 for scan in files[name]]
-        if found.mask.shape[1:] != files[name][0].mask.shape or max(pages) >= len(found.mask):
-            return f"{name}: its result and its mask differ in size; segment this very scan"
+        scores = []
+        for scan in map(truth.scans.__getitem__, files[name]):
+            page = scan.page or 0
+            if found.mask.shape[1:] != scan.mask.shape or page >= len(found.mask):
+                return f"{name}: its result and its mask differ in size; segment this very scan"
+            drawn = found.mask[page], found.boundaries[page]
+            scores.append(pairing.score(*drawn, scan, spacing=truth.spacing))
         trained_on.extend([name] * results.read_record(stem).get("trained_on", False))
-        return [
-            pairing.score(found.mask[page], found.boundaries[page], scan, spacing=truth.spacing)
-            for page, scan in zip(pages, files[name], strict=True)
-        ]
+        return scores
 
     scored, failures = {}, list(surveyed.unreadable)
     for count, (name, outcome) in enumerate(zip(files, in_threads(score, files), strict=True), 1):

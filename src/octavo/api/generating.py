@@ -11,7 +11,7 @@ import numpy as np
 
 from octavo import synthesis as synthesisers
 from octavo.api.patches import gan_run, write_patches
-from octavo.api.reading import Words, read_dataset
+from octavo.api.reading import Words, open_dataset, overrides
 from octavo.api.synthesisers import fit_scan_generator, targets_for
 from octavo.api.training import start, writes
 from octavo.core.errors import OctavoError
@@ -92,13 +92,8 @@ def synthesise(
         run = start(minutes, steps, seed, progress, device)
     require_empty(Path(out), but=(CHECKPOINTS, PROGRESS) if run else ())
     if not isinstance(data, DataSet):
-        data = read_dataset(
-            data,
-            layers=layers,
-            regions=regions,
-            patient_pattern=patient_pattern,
-            resize_masks=resize_masks,
-        )
+        data = open_dataset(data, overrides(layers, regions, patient_pattern, resize_masks))
+        data = data.whole() if run else data
     if run and synthesis in METHODS:
         write_patches(synthesis, data, Path(out), n, settings, run)
         return

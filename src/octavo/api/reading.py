@@ -77,7 +77,12 @@ def read_dataset(
     `patient_pattern` is a regular expression whose first group is a file name's patient.
     `resize_masks` stretches a mask of another size over its whole scan.
     """
-    data = survey(Path(folder), overrides(layers, regions, patient_pattern, resize_masks)).usable()
+    return open_dataset(folder, overrides(layers, regions, patient_pattern, resize_masks)).whole()
+
+
+def open_dataset(folder: PathLike, said: Overrides) -> DataSet:
+    """As `read_dataset`, with scans that are read on demand."""
+    data = survey(Path(folder), said).opened()
     patients = len({scan.patient for scan in data.scans} - {None}) or "unknown"
     log.info("%d labelled scan(s) of %s patient(s).", len(data.scans), patients)
     for line in describe_scheme(data.scheme):

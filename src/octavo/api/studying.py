@@ -119,7 +119,7 @@ def _folds(
         test = survey(parts[1], overrides(None, None, pattern), like=data.scheme).usable()
         if test.scheme.labels != data.scheme.labels:
             raise OctavoError(f"{parts[1]}: has other labels than {parts[0]}; label them alike")
-        for group in patients_of(replace(data, scans=data.scans + test.scans)):
+        for group in patients_of(replace(data, scans=(*data.scans, *test.scans))):
             if group[0] in data.scans and group[-1] in test.scans:
                 raise OctavoError(
                     f"{parts[1]}: {group[-1].name} shares a patient or a picture with "

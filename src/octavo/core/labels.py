@@ -87,6 +87,11 @@ class LabelScheme:
         """For each of 256 indices, whether it is a region other than the disc."""
         return (np.arange(256) > len(self.layers)) & ~self.interrupting
 
+    @property
+    def has_lesions(self) -> bool:
+        """Whether any region is other than the disc."""
+        return bool(self.lesions.any())
+
     def of_boundaries(self, places: Sequence[int]) -> LabelScheme:
         """The scheme of a model that finds these boundaries and no regions."""
         if len(places) == len(self.boundaries):

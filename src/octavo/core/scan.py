@@ -2,7 +2,7 @@
 
 import hashlib
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -185,6 +185,10 @@ class LabelledScan:
     diseased: bool | None = None
     """Where the data set says."""
 
+    def bare(self) -> LabelledScan:
+        """Without its picture and its mask."""
+        return replace(self, image=self.image[:0].copy(), mask=self.mask[:0].copy())
+
     def lesions(self, scheme: LabelScheme) -> Array:
         """Where the mask holds a region other than the disc."""
         return scheme.lesions.take(self.mask)
@@ -206,12 +210,16 @@ class LabelledScan:
 class DataSet:
     """Labelled scans that share one scheme."""
 
-    scans: tuple[LabelledScan, ...] = field(repr=False)
+    scans: Sequence[LabelledScan] = field(repr=False)
     scheme: LabelScheme
     spacing: Spacing = field(default_factory=Spacing)
     device: str | None = None
     unchecked: tuple[str, ...] = ()
     """Where the labels began as a model's: its structures that no real label has checked."""
+
+    def whole(self) -> DataSet:
+        """With its scans in memory."""
+        return replace(self, scans=tuple(self.scans))
 
     def digest(self) -> str:
         """Changes whenever a picture, a mask, a patient or the scheme does."""

@@ -12,6 +12,7 @@ from octavo.core.arrays import Bytes
 from octavo.core.errors import OctavoError
 from octavo.core.labels import IGNORE, LabelScheme, plain
 from octavo.core.scan import DataSet, LabelledScan, Spacing
+from octavo.core.shelves import OnDemand, Shelf
 from octavo.core.work import in_threads
 from octavo.io import traced
 from octavo.io.accepted import is_reviewed, read_accepted
@@ -65,7 +66,11 @@ class Survey:
     """For each scan, that of all its pixels, labelled or not."""
 
     def usable(self) -> DataSet:
-        """The data set, after reporting every fault at once."""
+        """As `opened`, in memory."""
+        return self.opened().whole()
+
+    def opened(self) -> DataSet:
+        """The data set, after reporting every fault at once. Its scans are read on demand."""
         if self.fatal or self.data is None:
             raise OctavoError("\n".join([*self.faults, *self.fatal]))
         for fault in self.faults:
@@ -113,25 +118,24 @@ def survey(
         found.fatal.append(str(error))
     said = (overrides or Overrides()).applied_to(said)
 
-    items = _read_all(listing, said, found)
+    items, images, pictures = _read_all(listing, said, found)
     if not items:
         found.fatal.append(f"{folder}: no readable scan has a mask; name each mask as its scan")
         return found
     found.checksums = {item.name: item.checksum for item in items}
     try:
-        scheme, scans = _decode(items, said, like)
-        if said.patient_pattern or said.patients:
-            scans = [replace(scan, patient=said.patient_of(scan.name)) for scan in scans]
-        scans = _with_states([replace(s, device=said.device_of(s.name)) for s in scans], said)
+        scheme, scans, masks = _decode(items, images, pictures, said, like)
+        kept = [i for i, mask in enumerate(masks) if _is_labelled(scans[i], mask, scheme)]
+        described = dict(zip(kept, _described([scans[i] for i in kept], said), strict=True))
     except OctavoError as error:
         found.fatal.append(f"{folder}: {error}")
         return found
-    scans = [replace(scan, bases=said.bases.get(scan.name, ())) for scan in scans]
     spacings = {item.spacing for item in items}
     spacing = spacings.pop() if len(spacings) == 1 and said.spacing == Spacing() else said.spacing
-    found.data = DataSet(tuple(scans), scheme, spacing, said.device)
+    whole = OnDemand(lambda i: replace(described[i], image=images[i], mask=masks[i]), kept)
+    found.data = DataSet(whole, scheme, spacing, said.device)
     _check_labels(found.data, {item.name: item.labels for item in items}, found)
-    unknown = [scan.name for scan in scans if scan.patient is None]
+    unknown = [scan.name for scan in described.values() if scan.patient is None]
     if unknown and (said.patient_pattern or said.patients):
         found.fatal.append(
             f"{folder}: no patient for {len(unknown)} scan(s), such as {unknown[0]}; "
@@ -140,8 +144,20 @@ def survey(
     return found
 
 
-def _with_states(scans: list[LabelledScan], said: Description) -> list[LabelledScan]:
-    """Mark the scans as diseased or normal, where the description lists the diseased."""
+def _is_labelled(scan: LabelledScan, mask: Bytes, scheme: LabelScheme) -> bool:
+    """In a volume, a B-scan without any layer is one that nobody labelled."""
+    blank = scan.page is not None and scheme.layers and not mask.any()
+    return scan.lines is not None or not (blank or mask.min() == IGNORE)
+
+
+def _described(scans: list[LabelledScan], said: Description) -> list[LabelledScan]:
+    """With their patients, devices, bases and states, as far as the description has them."""
+    if said.patient_pattern or said.patients:
+        scans = [replace(scan, patient=said.patient_of(scan.name)) for scan in scans]
+    scans = [
+        replace(scan, device=said.device_of(scan.name), bases=said.bases.get(scan.name, ()))
+        for scan in scans
+    ]
     if said.diseased is None:
         return scans
     listed = {word.casefold() for word in said.diseased}
@@ -153,45 +169,61 @@ def _with_states(scans: list[LabelledScan], said: Description) -> list[LabelledS
     return [replace(s, diseased=bool(own & listed)) for s, own in zip(scans, names, strict=True)]
 
 
-def _read_all(listing: Listing, said: Description, found: Survey) -> list[Labelled]:
+def _read_all(
+    listing: Listing, said: Description, found: Survey
+) -> tuple[list[Labelled], Sequence[Bytes], Sequence[Image.Image]]:
+    """Each file without its pictures; then every B-scan's own, and every stored mask."""
+
     def read(pair: Pair) -> list[Labelled] | str:
         try:
             return read_pair(pair, said.resize_masks, listing.also_background)
         except OctavoError as error:
             return f"{error}; left out"
 
-    items = []
+    items, images, masks = [], Shelf[Bytes](), Shelf[Image.Image]()
     for result in in_threads(read, listing.pairs):
         if isinstance(result, str):
             found.faults.append(result)
             found.unreadable.append(result)
-        else:
-            items += result
-    return items
+            continue
+        for item in result:
+            images.extend(scan.image for scan in item.bscans)
+            masks.extend(item.masks)
+            items.append(replace(item, bscans=[scan.bare() for scan in item.bscans], masks=[]))
+    return items, images, masks
 
 
 def _decode(
-    items: list[Labelled], said: Description, like: LabelScheme | None
-) -> tuple[LabelScheme, list[LabelledScan]]:
-    """Every labelled B-scan, with its mask of indices."""
+    items: list[Labelled],
+    images: Sequence[Bytes],
+    pictures: Sequence[Image.Image],
+    said: Description,
+    like: LabelScheme | None,
+) -> tuple[LabelScheme, list[LabelledScan], Sequence[Bytes]]:
+    """Every B-scan, with its lines if it has any, and every mask of indices."""
     scans = [scan for item in items for scan in item.bscans]
     if not any(item.lines for item in items):
-        scheme, masks = read_masks([page for item in items for page in item.masks], said, like)
-        scans = [replace(scan, mask=mask) for scan, mask in zip(scans, masks, strict=True)]
-        # In a volume, a B-scan without any layer is one that nobody labelled.
-        kept = [s for s in scans if s.page is None or not scheme.layers or s.mask.any()]
-        return scheme, [scan for scan in kept if scan.mask.min() != IGNORE]
+        scheme, masks = read_masks(pictures, said, like)
+        return scheme, scans, masks
     if not all(item.lines for item in items):
         raise OctavoError("some scans have masks and others boundaries; label them all one way")
     wet = any(item.fluid is not None for item in items)
-    scheme, scans = traced.scheme_of([item.lines for item in items], ["fluid"] * wet), []
-    for item in items:
-        for i, lines in enumerate(traced.stacked(item.lines, scheme)):
-            mask = traced.sparse_mask(lines, len(item.bscans[i].image))
-            if item.fluid is not None:
-                mask[item.fluid[i]] = len(scheme.layers) + 1
-            scans.append(replace(item.bscans[i], mask=mask, lines=lines))
-    return scheme, scans
+    scheme = traced.scheme_of([item.lines for item in items], ["fluid"] * wet)
+    drawings = [
+        (lines, None if item.fluid is None else item.fluid[i])
+        for item in items
+        for i, lines in enumerate(traced.stacked(item.lines, scheme))
+    ]
+
+    def painted(place: int) -> Bytes:
+        lines, fluid = drawings[place]
+        mask = traced.sparse_mask(lines, len(images[place]))
+        if fluid is not None:
+            mask[fluid] = len(scheme.layers) + 1
+        return mask
+
+    scans = [replace(s, lines=lines) for s, (lines, _) in zip(scans, drawings, strict=True)]
+    return scheme, scans, Shelf(map(painted, range(len(scans))))
 
 
 def label_presence(data: DataSet) -> np.ndarray:
@@ -205,7 +237,7 @@ def _check_labels(data: DataSet, files: dict[str, Path], found: Survey) -> None:
     for index, label in data.scheme.drawn.items():
         if len(held) > 1 and held[:, index].sum() == 1:
             found.faults.append(
-                f"{files[data.scans[held[:, index].argmax()].name]}: only this mask holds "
+                f"{files[data.scans[int(held[:, index].argmax())].name]}: only this mask holds "
                 f"{label.name} (value {plain(label.value)}); check it, or label more; kept"
             )
     unnamed = {

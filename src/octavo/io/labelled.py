@@ -58,10 +58,7 @@ def read_pair(pair: Pair, resize: bool, also_background: int | None) -> list[Lab
     if pair.halves:
         pages = [page.crop((columns, 0, 2 * columns, rows)) for page in pages]
     if resize and len(pages) == count:
-        resized = [page.resize((columns, rows), Image.Resampling.NEAREST) for page in pages]
-        for page in resized:
-            page.format = pages[0].format
-        pages = resized
+        pages = [page.resize((columns, rows), Image.Resampling.NEAREST) for page in pages]
     if (shape := (len(pages), *pages[0].size)) != (count, columns, rows):
         sizes = [
             "{1} x {2}".format(*s) + f" x {s[0]}" * (s[0] > 1)

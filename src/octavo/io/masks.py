@@ -11,7 +11,7 @@ from octavo.core.arrays import Array, Bytes
 from octavo.core.errors import OctavoError
 from octavo.core.labels import Label, LabelScheme, Mode, Value, plain
 from octavo.core.work import in_threads
-from octavo.io.pictures import DEEP_MODES
+from octavo.io.pictures import DEEP_MODES, LOSSY
 
 MAX_LABELS = 40
 SMEAR = 12  # JPEG and resampling move the inside of a label by up to this many of 255 greys.
@@ -44,7 +44,7 @@ def find_encoding(masks: Sequence[Image.Image]) -> Encoding:
     counts: Counter[int] = Counter()
     for found in in_threads(lambda mask: _count(_keys(mask, mode)), masks):
         counts.update(found)
-    if any(mask.format == "JPEG" for mask in masks) or len(counts) > MAX_LABELS:
+    if any(mask.info.get(LOSSY) for mask in masks) or len(counts) > MAX_LABELS:
         keys = _flat_values(masks, mode, counts)
     else:
         keys = _crisp_values(masks, mode, counts)
@@ -73,7 +73,7 @@ def _shared_mode(masks: Sequence[Image.Image]) -> Mode:
             return False
         red, green, blue, alpha = (np.asarray(band) for band in mask.convert("RGBA").split())
         tint = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)
-        return bool(tint.max() > (SMEAR if mask.format == "JPEG" else 0) or alpha.min() < 255)
+        return bool(tint.max() > (SMEAR if mask.info.get(LOSSY) else 0) or alpha.min() < 255)
 
     if any(in_threads(in_colour, masks)):
         return "RGBA" if any(mask.has_transparency_data for mask in masks) else "RGB"

@@ -19,6 +19,7 @@ from octavo.io.limits import check_size, reading
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 MIN_SIDE = 16
+LOSSY = "lossy"  # In a page's `info`, which its copies keep.
 DEEP_MODES = ("I", "F", "I;16", "I;16B", "I;16L")
 
 
@@ -54,7 +55,7 @@ class Pages:
             frame = self._frames(index)
             _check_size(self.path, frame.size, self.count)
             page = ImageOps.exif_transpose(frame)
-        page.format = frame.format
+        page.info[LOSSY] = frame.format == "JPEG"
         return page
 
     def stack(self, values: Callable[[Image.Image], Bytes]) -> Stack:

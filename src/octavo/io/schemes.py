@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from octavo.core.arrays import Bytes
+from octavo.core.arrays import Array, Bytes
 from octavo.core.errors import OctavoError
 from octavo.core.labels import IGNORE, Label, LabelScheme, Value, plain
+from octavo.core.shelves import OnDemand, Shelf
 from octavo.core.work import in_threads
 from octavo.io import roles
 from octavo.io.description import Description
@@ -18,7 +19,7 @@ from octavo.io.masks import Encoding, decode, find_encoding
 
 def read_masks(
     pictures: Sequence[Image.Image], said: Description, like: LabelScheme | None = None
-) -> tuple[LabelScheme, list[Bytes]]:
+) -> tuple[LabelScheme, Sequence[Bytes]]:
     """Decode masks. Unnamed ones that hold only values of the scheme `like` take that scheme."""
     encoding = find_encoding(pictures)
     unnamed = not said.labels and said.layers is None and said.regions is None
@@ -33,27 +34,34 @@ def read_masks(
         Label(name, value, encoding.palette.get(value[0]))
         for name, value in zip(names, encoding.values, strict=True)
     ]
-    masks = list(in_threads(lambda picture: decode(picture, encoding), pictures))
-    unknown: list[Bytes | None] = [None] * len(masks)
+    stored = Shelf(in_threads(lambda picture: decode(picture, encoding), pictures))
+    masks: Sequence[Bytes] = stored
+    places, gone = np.arange(256, dtype=np.uint8), None
     if said.unlabelled is not None:
         gone = _find(labels, said.unlabelled)
         del labels[gone]
-        top_rows = np.bincount(np.concatenate([mask[0] for mask in masks]), minlength=256)
+        top_rows = _in_top_rows(stored)
         top_rows[gone] = -1
-        places = (np.arange(256) - (np.arange(256) > gone)).astype(np.uint8)
+        places -= places > gone
         # While roles are inferred, such pixels pass for the background.
         named = [i for i, x in enumerate(labels) if x.answers_to(said.background or "background")]
         places[gone] = named[0] if named else places[top_rows.argmax()]
-        unknown = [np.packbits(mask == gone) for mask in masks]
-        masks = [places.take(mask) for mask in masks]
+        masks = OnDemand(lambda i: places.take(stored[i]), range(len(stored)))
     scheme = replace(_arrange(labels, masks, said), mode=encoding.mode)
     order = [label.value for label in scheme.labels]
-    index = np.array([order.index(label.value) for label in labels], np.uint8)
-    for mask, bits in zip(masks, unknown, strict=True):
-        mask[:] = fill_spacers(index.take(mask), scheme)
-        if bits is not None:
-            mask[np.unpackbits(bits, count=mask.size).reshape(mask.shape) > 0] = IGNORE
-    return scheme, masks
+    index = np.array([order.index(x.value) for x in labels], np.uint8).take(places, mode="clip")
+
+    def indices(own: Bytes) -> Bytes:
+        mask = fill_spacers(index.take(own), scheme)
+        if gone is not None:
+            mask[own == gone] = IGNORE
+        return mask
+
+    return scheme, Shelf(in_threads(indices, stored))
+
+
+def _in_top_rows(masks: Sequence[Bytes]) -> Array:
+    return sum((np.bincount(mask[0], minlength=256) for mask in masks), np.zeros(256, int))
 
 
 def _find(labels: list[Label], word: str) -> int:
@@ -66,20 +74,20 @@ def _find(labels: list[Label], word: str) -> int:
 
 def _read_like(
     pictures: Sequence[Image.Image], encoding: Encoding, like: LabelScheme
-) -> list[Bytes]:
+) -> Sequence[Bytes]:
     """The masks as indices of `like`, or none if they hold a value that it lacks."""
     known = [label.value for label in like.labels]
     colours = [label.colour or (label.value * 3)[:3] for label in like.labels]
     found = tuple(encoding.palette.values())
     if found and set(found) <= set(colours) and len(set(colours)) == len(set(known)):
         # Optimisers renumber a palette, but keep its colours.
-        pictures, encoding = [p.convert("RGB") for p in pictures], Encoding("RGB", found)
+        pictures, encoding = Shelf(p.convert("RGB") for p in pictures), Encoding("RGB", found)
     if encoding.mode in ("RGB", "RGBA") and like.mode == "P":
         known = colours
     if any(_label_of(value, known, encoding) is None for value in encoding.values):
         return []
     encoding = replace(encoding, values=tuple(_as_stored(value, encoding) for value in known))
-    return list(in_threads(lambda picture: fill_spacers(decode(picture, encoding), like), pictures))
+    return Shelf(in_threads(lambda page: fill_spacers(decode(page, encoding), like), pictures))
 
 
 def _as_stored(value: Value, encoding: Encoding) -> Value:
@@ -112,12 +120,12 @@ def _with_named_values(encoding: Encoding, named: dict[str, Value]) -> Encoding:
     return replace(encoding, values=values + others)
 
 
-def _arrange(labels: list[Label], masks: list[Bytes], said: Description) -> LabelScheme:
+def _arrange(labels: list[Label], masks: Sequence[Bytes], said: Description) -> LabelScheme:
     find = functools.partial(_find, labels)
     if len(labels) < 2:
         raise OctavoError("every mask is empty; label at least one scan")
     named = [i for i, label in enumerate(labels) if label.answers_to("background")]
-    top_rows = np.bincount(np.concatenate([mask[0] for mask in masks]))
+    top_rows = _in_top_rows(masks)
     background = find(said.background) if said.background else [*named, int(top_rows.argmax())][0]
     layout = roles.Layout.of(masks, len(labels), background)
     if not layout.widths.any():

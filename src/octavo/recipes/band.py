@@ -94,7 +94,7 @@ class BandSettings:
             return replace(settings, loss_stride=1)
         weight = min(max(len(scheme.regions) / len(scheme.layers), 0.3), 1)
         settings = replace(settings, region_weight=weight)
-        if all(region.interrupts for region in scheme.regions) and len(data.scans) < MANY_SCANS:
+        if not scheme.has_lesions and len(data.scans) < MANY_SCANS:
             # Only fluid has walls as fine across as in depth, and few scans can't teach more.
             return replace(settings, stem=(4, 8), pitch=4, crop=384)
         return settings

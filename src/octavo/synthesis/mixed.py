@@ -23,7 +23,7 @@ MANY_SCANS = 16
 
 def is_plentiful(data: DataSet) -> bool:
     """Whether there are many scans, and only layers to learn from them, which vary little."""
-    return len(data.scans) >= MANY_SCANS and all(r.interrupts for r in data.scheme.regions)
+    return len(data.scans) >= MANY_SCANS and not data.scheme.has_lesions
 
 
 class Mixed:

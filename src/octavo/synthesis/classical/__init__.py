@@ -17,16 +17,22 @@ class Classical:
     """Moves lesions between eyes, reshapes the retina, then changes the way that it is imaged."""
 
     def __init__(self, data: DataSet) -> None:
-        self.eyes = list(in_threads(lambda scan: Eye.of(scan, data.scheme), data.scans))
-        self.donors = [eye for eye in self.eyes if eye.lesions.any()]
-        self.movable = data.scheme.lesions
+        self.scans, self.movable = data.scans, data.scheme.lesions
+        eyes = in_threads(lambda scan: Eye.of(scan, data.scheme), data.scans)
+        # Without their pictures, which a large data set reads on demand.
+        self.eyes = [replace(eye, scan=eye.scan.bare()) for eye in eyes]
+        self.donors = [place for place, eye in enumerate(self.eyes) if eye.lesions.any()]
+
+    def _eye(self, place: int) -> Eye:
+        return replace(self.eyes[place], scan=self.scans[place])
 
     def sample(self, base: int, rng: np.random.Generator) -> LabelledScan:
         """A new eye that resembles the base scan's."""
-        eye = self.eyes[base]
+        eye = self._eye(base)
         eye = replace(eye, scan=replace(eye.scan, bases=(eye.scan.name,), lines=None))
         if self.donors and rng.random() < TRANSPLANT_SHARE:
-            eye = transplant(self.donors[rng.integers(len(self.donors))], eye, self.movable, rng)
+            donor = self._eye(self.donors[rng.integers(len(self.donors))])
+            eye = transplant(donor, eye, self.movable, rng)
         image, mask, knots = reshape(eye, rng)
         if self.donors and rng.random() < TURBID_SHARE:
             cloud(image, self.movable.take(mask), eye.bright - eye.dark, rng)
