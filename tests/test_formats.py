@@ -17,6 +17,7 @@ from scipy.io import loadmat, savemat
 import octavo
 from octavo import Facts, OctavoError
 from octavo.io.formats import mat5, read_file, topcon
+from octavo.io.pictures import open_pages
 from octavo.measure.mesh import mesh_of
 
 PIXELS = np.array([phantom(i, 96, 64)[0] for i in range(3)])
@@ -375,3 +376,24 @@ def test_niftis_units(tmp_path, unit, size):
 def test_topcons_colour_fundus_is_stored_blue_first(tmp_path):
     Image.new("RGB", (16, 16), (0, 0, 200)).save(tmp_path / "a.jp2")
     assert (topcon._decode((tmp_path / "a.jp2").read_bytes()) == round(0.299 * 200)).all()
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "P", "RGB", "RGBA", "I;16", "F"])
+@pytest.mark.parametrize("compression", ["tiff_lzw", "tiff_adobe_deflate", "packbits"])
+def test_pages_of_a_compressed_stack(tmp_path, mode, compression):
+    greys = np.random.default_rng(0).integers(0, 256, (3, 40, 30), np.uint8)
+    pages = [Image.fromarray(page).convert(mode) for page in greys]
+    options = {"compression": compression, "strip_size": 200, "tiffinfo": {274: 3}}
+    pages[0].save(tmp_path / "a.tif", save_all=True, append_images=pages[1:], **options)
+    for read, page in zip(open_pages(tmp_path / "a.tif"), pages, strict=True):
+        assert (read.mode, read.getpalette()) == (mode, page.getpalette())
+        np.testing.assert_equal(np.asarray(read), np.asarray(page)[::-1, ::-1])
+
+
+@pytest.mark.parametrize(
+    "options", [{"bigtiff": True}, {"byteorder": ">"}, {"predictor": True}, {"tile": (16, 16)}]
+)
+def test_stacks_by_another_writer(tmp_path, options):
+    values = np.random.default_rng(0).integers(0, 2**16, (5, 40, 30), np.uint16)
+    tifffile.imwrite(tmp_path / "a.tif", values, compression="zlib", rowsperstrip=7, **options)
+    np.testing.assert_equal(np.array(open_pages(tmp_path / "a.tif")), values)

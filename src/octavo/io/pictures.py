@@ -16,6 +16,7 @@ from octavo.core.errors import OctavoError
 from octavo.core.scan import Scan
 from octavo.core.stacks import Lazy, Stack
 from octavo.io.limits import check_size, reading
+from octavo.io.tiff import on_its_own
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 MIN_SIDE = 16
@@ -54,7 +55,8 @@ class Pages:
         with reading(self.path):
             frame = self._frames(index)
             _check_size(self.path, frame.size, self.count)
-            page = ImageOps.exif_transpose(frame)
+            alone = on_its_own(frame, self.path.stat().st_size) if self.count > 1 else frame
+            page = ImageOps.exif_transpose(alone)
         page.info[LOSSY] = frame.format == "JPEG"
         return page
 
