@@ -12,7 +12,7 @@ from octavo.core.arrays import Bytes, Floats
 from octavo.core.scan import LabelledScan
 from octavo.engine.checkpoint import Position
 from octavo.engine.loop import Run, fit
-from octavo.inference.any_scan import COLUMNS, at_best_scale
+from octavo.inference.any_scan import COLUMNS, DETAIL, at_best_scale
 from octavo.inference.bands import BandGeometry, resized
 from octavo.recipes.band import WORKING_ROWS, BandSettings, BandTask
 from octavo.recipes.crops import Crops
@@ -32,7 +32,7 @@ SHAPES = ((6, 192, 320), (4, 384, 192))  # Crops, rows and columns; taller ones 
 ASTRAY = (0.1, 0.3)  # For each shape; see `Crops`.
 SIMULATED_SHARE = 0.85  # Of the run.
 ILL, STRAYS, INVERTED, REAL = 0.62, 0.02, 0.025, 0.35  # Shares of the scans.
-REAL_TO_STEADY = 0.6
+REDUCED, REAL_TO_STEADY = 0.75, 0.6
 VALIDATION_SCANS = 32
 
 
@@ -57,6 +57,19 @@ def _lesson(rng: np.random.Generator) -> LabelledScan:
         return simulated(rng)
     image = stray_picture(384, 448, rng) if kind < STRAYS else simulated(rng).image[::-1].copy()
     return _without_labels(image)
+
+
+def _reduced(scan: LabelledScan, rng: np.random.Generator) -> LabelledScan:
+    """Mostly with the detail that inference leaves. On a steep wall, that blurs layers together.
+
+    The others stay sharp, as a user's own model sees its scans.
+    """
+    if rng.random() > REDUCED:
+        return scan
+    rows, columns = scan.image.shape
+    small = np.multiply(DETAIL, rng.uniform(0.85, 1.15, 2)) * (rows, columns)
+    coarse = resized(scan.image, *small.round().astype(int).tolist())
+    return replace(scan, image=resized(coarse, rows, columns))
 
 
 def _without_labels(image: Bytes) -> LabelledScan:
@@ -86,7 +99,7 @@ def train(unlabelled: Sequence[Bytes], run: Run, weights: bytes | None = None) -
     """No label of a real scan is used, nor a diagnosis. `weights` are an earlier round's."""
     first = run.part("Simulation", 0, SIMULATED_SHARE if unlabelled else 1)
     settings = replace(SETTINGS, lr=0.004, adam_lr=0.0015) if weights else SETTINGS
-    task = _task(_lesson, settings, 2 * run.seed)
+    task = _task(lambda rng: _reduced(_lesson(rng), rng), settings, 2 * run.seed)
     if weights:
         task.network.load_state_dict(safetensors.torch.load(weights))
     end = fit(task, first)
@@ -101,8 +114,8 @@ def train(unlabelled: Sequence[Bytes], run: Run, weights: bytes | None = None) -
 
         def draw(rng: np.random.Generator) -> LabelledScan:
             if real and rng.random() < REAL:
-                return perturbed(real[rng.integers(len(real))], rng)
-            return _lesson(rng)
+                return _reduced(perturbed(real[rng.integers(len(real))], rng), rng)
+            return _reduced(_lesson(rng), rng)
 
         task = _task(draw, replace(SETTINGS, lr=0.002, adam_lr=0.001), 2 * run.seed + 1)
         task.network.load_state_dict(teacher.network.state_dict())

@@ -30,6 +30,7 @@ __all__ = [
 ]
 
 CIRCLE_UM = 3500  # The diameter of a circle scan.
+RADIAL = 0.65  # The share of single lines through the disc that run at any angle.
 LIMITS = {
     "rows": (64, 2048),
     "columns": (64, 4096),
@@ -88,10 +89,13 @@ def simulate_eye(
 ) -> Iterator[LabelledScan]:
     """The B-scans of a new eye, which is its own patient."""
     diseases = known_diseases(diseases)
-    seed, focus, way = int(rng.integers(2**62)), _aim(protocol, rng), int(rng.choice([-1, 1]))
+    seed, focus, way = int(rng.integers(2**62)), _aim(protocol, rng), complex(rng.choice([-1, 1]))
     scanner = rng.choice([*optics.SCANNERS]) if protocol.scanner == "any" else protocol.scanner
     look = optics.draw_look(str(scanner), rng)
     depth = protocol.rows * protocol.axial_um * rng.uniform(0.4, 0.68)
+
+    if protocol.pattern == "disc" and protocol.bscans == 1 and rng.random() < RADIAL:
+        focus, way = (rng.normal(DISC[0], 250), rng.normal(DISC[1], 250)), 1j ** rng.uniform(0, 4)
 
     def section(offset: float) -> Section:
         eye = Section(*_path(protocol, focus, way, offset), focus, np.random.default_rng(seed))
@@ -127,14 +131,18 @@ def _aim(protocol: Protocol, rng: np.random.Generator) -> Point:
     return rng.normal(0, 300), rng.normal(0, 1100 if aside else 50)
 
 
-def _path(protocol: Protocol, focus: Point, way: int, offset: float) -> tuple[Floats, Floats]:
-    """Each column's place on the fundus. A circle runs temporal, superior, nasal, inferior."""
+def _path(protocol: Protocol, focus: Point, way: complex, offset: float) -> tuple[Floats, Floats]:
+    """Each column's place on the fundus. A circle runs temporal, superior, nasal, inferior.
+
+    `way` is a line's direction, as x + iy.
+    """
     along = np.arange(protocol.columns, dtype=np.float32) + 0.5
     if protocol.pattern == "circle":
         angle = 2 * np.pi * along / protocol.columns
         x, y = -CIRCLE_UM / 2 * np.cos(angle), CIRCLE_UM / 2 * np.sin(angle)
     else:
-        x, y = int(way) * (along - protocol.columns / 2) * protocol.lateral_um, 0 * along + offset
+        reach = (along - protocol.columns / 2) * protocol.lateral_um
+        x, y = way.real * reach, way.imag * reach + offset
     return x + focus[0], y + focus[1]
 
 

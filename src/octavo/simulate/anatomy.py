@@ -18,7 +18,7 @@ NEURAL = ("sheen", "RNFL", *INNER, "Henle", "ONL", *RECEPTORS)
 def grow_eye(eye: Section) -> None:
     """Fill an empty section with healthy tissue."""
     # The eye's wall is at its steepest and thinnest around the disc.
-    myopia = eye.rng.random() ** (1.1 if eye.focus[0] > DISC[0] / 2 else 3)
+    myopia = eye.rng.random() ** (1.1 if _is_peripapillary(eye) else 3)
     _layers(eye, myopia)
     _levels(eye)
     _curvature(eye, myopia)
@@ -26,6 +26,10 @@ def grow_eye(eye: Section) -> None:
     _vessels(eye)
     _slant(eye)
     _disc(eye, myopia)
+
+
+def _is_peripapillary(eye: Section) -> bool:
+    return eye.focus[0] > DISC[0] / 2
 
 
 def _layers(eye: Section, myopia: float) -> None:
@@ -115,6 +119,8 @@ def _curvature(eye: Section, myopia: float) -> None:
     tilt = rng.normal(0, 0.03 + 0.15 * myopia, 2)
     eye.floor += tilt[0] * x + tilt[1] * y
     eye.floor -= (rng.uniform(-0.4, 1.4) + 5.5 * myopia * rng.random()) * 1e-5 * (x**2 + y**2)
+    if _is_peripapillary(eye):  # The beam enters aslant, which bends the wall's picture.
+        eye.floor -= rng.uniform(0, 4.5) * 1e-5 * (x**2 + y**2)
     eye.floor += (7 + 45 * myopia) * rng.random() * eye.noise(3500) + 0.8 * eye.noise(400)
     eye.floor += 400 * myopia * rng.random() * np.exp(-eye.distance(DISC) / 1500)
 
