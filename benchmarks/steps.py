@@ -45,6 +45,9 @@ def rate(task, device, seconds, plain=False):
         if plain:
             stack.enter_context(mock.patch.object(optimise, "_native_bfloat16", return_value=False))
             stack.enter_context(mock.patch.object(torch, "channels_last", torch.contiguous_format))
+            stack.enter_context(
+                mock.patch(f"{GeoGan.__module__}.packed", lambda *x: torch.cat(x, 1))
+            )
             for part in task.parts.values():
                 if isinstance(part, torch.nn.Module):
                     part.to(memory_format=torch.contiguous_format)

@@ -150,7 +150,7 @@ def test_the_papers_weights_scale_their_terms(data):
 
 def test_the_shape_loss_is_least_for_what_the_network_believes(monkeypatch):
     monkeypatch.setattr(shapes, "belief", lambda *_: torch.tensor([0.9, 0.7]))
-    loss = shapes.shape_loss(ShapeNet(3, (4,) * 5, 8), torch.ones(2, 3, 8, 8))
+    loss = shapes.shape_loss(ShapeNet(3, (4,) * 5, 8), shapes.label_pairs(torch.ones(2, 3, 8, 8)))
     assert loss.item() == pytest.approx(0.2)
 
 

@@ -29,8 +29,8 @@ def mixed_precision() -> torch.autocast:
 def packed(*maps: Tensor) -> Tensor:
     """Channels joined as `mixed_precision`'s convolutions take them, so that none copies them."""
     native = _native_bfloat16(torch.get_default_device().type)
-    joined = torch.cat([each.bfloat16() if native else each for each in maps], dim=1)
-    return joined.contiguous(memory_format=torch.channels_last)
+    cells = [(each.bfloat16() if native else each).permute(0, 2, 3, 1) for each in maps]
+    return torch.cat(cells, dim=3).permute(0, 3, 1, 2)
 
 
 def schedule(

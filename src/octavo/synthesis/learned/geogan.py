@@ -24,7 +24,7 @@ from octavo.synthesis.learned import grids
 from octavo.synthesis.learned.bases import Base, deformed, made_from
 from octavo.synthesis.learned.method import Method, as_tensor, jostled, mirrored
 from octavo.synthesis.learned.settings import ABLATIONS
-from octavo.synthesis.learned.shapes import ShapeTask, shape_loss
+from octavo.synthesis.learned.shapes import Pairs, ShapeTask, label_pairs, shape_loss
 
 SHAPE_SHARE = 0.3  # Of the run, for the shape network.
 POSE_DIVERSITY, DIVERSITY_WEIGHT = 0.5, 20.0
@@ -119,7 +119,8 @@ class GeoGan(Method):
     def misfit(self, frames: Tensor, made: Made, output: Tensor, target: Tensor) -> Tensor:
         """How far the posterior's output leaves a base from its target: coarse scales guide it."""
         apart = self.render(frames[:, 1:], output, made.pose.detach()) - target
-        scales = (functional.avg_pool2d(apart, size).square().sum(1).mean() for size in (2, 8))
+        fine = functional.avg_pool2d(apart.contiguous(memory_format=torch.channels_last), 2)
+        scales = (each.square().sum(1).mean() for each in (fine, functional.avg_pool2d(fine, 4)))
         return FIT_WEIGHT * torch.stack([*scales]).mean() + self.restraint(output)
 
     def target(self, made: Made, other: Tensor) -> Tensor:
@@ -128,7 +129,7 @@ class GeoGan(Method):
 
     def restraint(self, output: Tensor) -> Tensor:
         """Smooth stretches, and no greater than they need be."""
-        return SMOOTHNESS * grids.roughness(output) + RESTRAINT * output.pow(4).mean()
+        return SMOOTHNESS * grids.roughness(output) + RESTRAINT * output.square().square().mean()
 
     def sameness(self, made: Made) -> Tensor:
         """How far the two samples of each base fall short of differing, within the retina."""
@@ -136,6 +137,11 @@ class GeoGan(Method):
         apart = (made.output[::2, :2] - made.output[1::2, :2]).abs() * tissue
         apart = apart.sum(dim=(0, 2, 3)) / tissue.sum().clamp(min=1)
         return functional.relu(self.settings.diversity * torch.tensor([1, 0.7]) - apart).sum()
+
+    def pairs(self, frames: Tensor, made: Made) -> Pairs:
+        """Two labels of each sample, unposed. Chosen first, so that only they are moved."""
+        own = label_pairs(frames[:, 1:])
+        return own._replace(maps=self.render(own.maps, made.output, 0 * made.pose.detach()))
 
     def terms(self, frames: Tensor, ill: Tensor, other: Tensor, made: Made) -> dict[str, Tensor]:
         """The generator's weighted losses beside the adversarial one. Ablations drop some."""
@@ -145,8 +151,9 @@ class GeoGan(Method):
         spread = functional.relu(POSE_DIVERSITY - poses).mean() + made.pose.mean(0).square().mean()
         terms = {"pose": 5 * spread + self.restraint(made.output)}
         if "shape" in self.kept:
-            unposed = self.render(frames, made.output, 0 * made.pose.detach())[:, 1:]
-            terms["shape"] = settings.shape_weight * shape_loss(self.shapes, unposed)
+            terms["shape"] = settings.shape_weight * shape_loss(
+                self.shapes, self.pairs(frames, made)
+            )
         if "class" in self.kept and self.two_classes:
             terms["class"] = settings.class_weight * self.class_loss(made.frames, ill)
         if "sampling" in self.kept:
@@ -244,6 +251,10 @@ class LiteralGeoGan(GeoGan):
         """The negative log-likelihood of the evidence lower bound."""
         loss = functional.cross_entropy(self.logits(target, output), _with_background(target))
         return FIT_WEIGHT * loss
+
+    def pairs(self, frames: Tensor, made: Made) -> Pairs:
+        """Every label has a part in the others' change."""
+        return label_pairs(self.render(frames, made.output, 0 * made.pose.detach())[:, 1:])
 
     def restraint(self, output: Tensor) -> Tensor:
         """No label may grow or shrink everywhere."""

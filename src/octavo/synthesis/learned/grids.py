@@ -45,11 +45,12 @@ def integrated(fields: Tensor, anchor: int) -> Tensor:
     supple = 0.3 + 0.7 * torch.sigmoid(
         (anchor - torch.arange(fields.shape[2])) / fields.shape[2] * 30 - 2
     )
-    down, across, bend = (fields[:, 0] * supple[:, None]).exp(), fields[:, 1].exp(), fields[:, 2]
+    down, across, bend = fields.unbind(1)
+    down, across = (down * supple[:, None]).exp(), across[:, :1].exp()  # It is flat in depth.
     y = (down.cumsum(1) - down / 2) * (2 / down.shape[1])
     y = y - y[:, anchor, None] + _centres(down.shape[1])[anchor] + bend
     x = 2 * (across.cumsum(2) - across / 2) / across.sum(2, keepdim=True) - 1
-    return torch.stack([x, y], dim=-1)
+    return torch.stack([x.expand_as(y), y], dim=-1)
 
 
 def roughness(fields: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """GeoGAN's shape network: its training, and the loss that it gives once frozen."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,11 +17,19 @@ PRESENT = 2.0  # Cells that a label must fill to have a shape.
 SHIFTS = (0.03, 0.14)  # A displaced label is moved by this share of the frame's height.
 
 
-def label_pairs(maps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """For each mask, two of its labels' maps at random; the first label; whether it had two."""
+class Pairs(NamedTuple):
+    """For each mask: two of its labels' maps, the first of those labels, and whether it had two."""
+
+    maps: Tensor
+    first: Tensor
+    valid: Tensor
+
+
+def label_pairs(maps: Tensor) -> Pairs:
+    """At random."""
     present = maps.detach().sum(dim=(2, 3)) > PRESENT
     labels = torch.multinomial(present + 1e-9, 2)
-    return maps[torch.arange(len(maps))[:, None], labels], labels[:, 0], present.sum(1) > 1
+    return Pairs(maps[torch.arange(len(maps))[:, None], labels], labels[:, 0], present.sum(1) > 1)
 
 
 def displaced(pairs: Tensor, shares: Tensor) -> Tensor:
@@ -37,10 +46,10 @@ def belief(network: ShapeNet, pairs: Tensor, first: Tensor) -> Tensor:
     return logits[:, :-1].softmax(1)[torch.arange(len(first)), first] * logits[:, -1].sigmoid()
 
 
-def shape_loss(network: ShapeNet, maps: Tensor) -> Tensor:
+def shape_loss(network: ShapeNet, pairs: Pairs) -> Tensor:
     """The complement of the paper's equation 4, on one random pair of each mask."""
-    pairs, first, valid = label_pairs(maps)
-    return ((1 - belief(network.eval(), pairs, first)) * valid).sum() / valid.sum().clamp(min=1)
+    maps, first, valid = pairs
+    return ((1 - belief(network.eval(), maps, first)) * valid).sum() / valid.sum().clamp(min=1)
 
 
 class ShapeTask:
