@@ -62,8 +62,10 @@ def test_the_sample_files_give_their_known_values(real):
         assert ";".join(facts["boundaries"]) == row["boundaries"]
 
 
+@pytest.mark.parametrize("held", [0, 2**25])
 @pytest.mark.parametrize("name", WRITERS)
-def test_each_format_gives_back_what_was_written(tmp_path, name):
+def test_each_format_gives_back_what_was_written(tmp_path, name, held, monkeypatch):
+    monkeypatch.setattr("octavo.core.stacks.HELD", held)
     path = WRITERS[name](tmp_path / name)
     scan = octavo.read(path)
     assert np.abs(scan.pixels.astype(int) - PIXELS).max() <= (name == "a.e2e")

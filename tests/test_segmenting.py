@@ -239,7 +239,7 @@ def test_results_show_themselves_in_a_notebook(model, results):
 
 @pytest.mark.parametrize("held", [0, 2**25])
 def test_a_dense_volumes_files_hold_its_result(model, tmp_path, monkeypatch, held):
-    monkeypatch.setattr("octavo.io.formats.HELD", held)
+    monkeypatch.setattr("octavo.core.stacks.HELD", held)
     pages = [Image.fromarray(phantom(40, fluid=True)[0] + np.uint8(i)) for i in range(2)]
     pages.insert(1, Image.fromarray(phantom(41, fluid=True)[0]))
     pages[0].save(tmp_path / "a.tif", save_all=True, append_images=pages[1:])
@@ -258,7 +258,7 @@ def test_a_dense_volumes_files_hold_its_result(model, tmp_path, monkeypatch, hel
 
 @pytest.mark.parametrize("held", [0, 2**25])
 def test_damage_deep_in_a_volume_is_named_and_leaves_no_result(model, tmp_path, monkeypatch, held):
-    monkeypatch.setattr("octavo.io.formats.HELD", held)
+    monkeypatch.setattr("octavo.core.stacks.HELD", held)
     path = tmp_path / "a.tif"
     tifffile.imwrite(path, np.array([phantom(i)[0] for i in range(5)]), compression="zlib")
     with tifffile.TiffFile(path) as file, path.open("r+b") as raw:

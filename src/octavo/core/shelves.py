@@ -49,7 +49,7 @@ class Shelf[T](Sequence[T]):
                     self._file.flush()
             except OSError as error:
                 raise OctavoError(
-                    f"{tempfile.gettempdir()}: {error.strerror}; make room there for the data set, "
+                    f"{tempfile.gettempdir()}: {error.strerror}; make room there, "
                     "or set TMPDIR to another folder"
                 ) from error
 

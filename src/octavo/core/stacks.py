@@ -1,13 +1,17 @@
 """A volume's pixels or mask without the memory for all of it."""
 
+import math
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, SupportsIndex
 
 import numpy as np
 
 from octavo.core.arrays import Bytes
+from octavo.core.shelves import Shelf
+
+HELD = 2**25  # Pixels. A larger volume stays out of memory.
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +35,19 @@ class Lazy:
 
 
 type Stack = Bytes | Lazy
+
+
+def is_small(shape: tuple[int, ...]) -> bool:
+    """Whether a volume is better held in memory."""
+    return math.prod(shape) <= HELD
+
+
+def stacked(shape: tuple[int, ...], bscans: Iterable[Bytes | None]) -> Stack:
+    """B-scans that are decoded once, and wait on a shelf if they are many. None is a blank one."""
+    filled = (np.zeros(shape[1:], np.uint8) if each is None else each for each in bscans)
+    if is_small(shape):
+        return np.fromiter(filled, np.dtype((np.uint8, shape[1:])), shape[0])
+    return Lazy(shape, Shelf(map(np.ascontiguousarray, filled)).__getitem__)
 
 
 def squeezed(mask: Bytes) -> Callable[[], Bytes]:

@@ -14,7 +14,7 @@ from PIL.TiffImagePlugin import AppendingTiffWriter
 from octavo.core.arrays import Array, Bytes
 from octavo.core.errors import OctavoError
 from octavo.core.scan import Scan
-from octavo.core.stacks import Lazy, Stack
+from octavo.core.stacks import Lazy, Stack, stacked
 from octavo.io.limits import check_size, reading
 from octavo.io.tiff import on_its_own
 
@@ -44,6 +44,7 @@ class Pages:
                 self.count = getattr(picture, "n_frames", 1) if picture.format == "TIFF" else 1
                 self._frames = ImageSequence.Iterator(picture).__getitem__
         self.first = self._decoded(0)
+        self.shape = (self.count, *self.first.size[::-1])
 
     def __getitem__(self, index: int) -> Image.Image:
         page = self._decoded(index) if index else self.first
@@ -64,7 +65,7 @@ class Pages:
         """The `values` of every page: at once if there is one, and else on demand."""
         if self.count == 1:
             return np.array(values(self.first)[None])
-        return Lazy((self.count, *self.first.size[::-1]), lambda index: values(self[index]))
+        return Lazy(self.shape, lambda index: values(self[index]))
 
 
 def open_pages(path: Path) -> list[Image.Image]:
@@ -92,7 +93,9 @@ def _check_size(path: Path | str, size: tuple[int, int], pages: int) -> None:
 
 def read_picture(path: Path) -> Scan[Stack]:
     """A picture file as a scan. Its stored resolution is for printing, so spacing is unknown."""
-    return Scan(Pages(path).stack(lambda page: to_greys(_brightness(page))), path)
+    pages = Pages(path)
+    greys = (to_greys(_brightness(pages[index])) for index in range(pages.count))
+    return Scan(stacked(pages.shape, greys), path)
 
 
 def _brightness(page: Image.Image) -> Array:

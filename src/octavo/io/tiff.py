@@ -12,8 +12,10 @@ from PIL.TiffImagePlugin import (
 )
 
 # What TIFF 6.0 has to say about pixels: size, samples, compression, colours and orientation.
-_TAGS = (256, 257, 258, 259, 262, 266, 274, 277, 278, 284, 292, 293, 317, 320, 338, 339, 347)
-_TAGS += (529, 530, 531, 532, STRIPBYTECOUNTS)
+_TAGS = (
+    *(256, 257, 258, 259, 262, 266, 274, 277, 278, 284, 292, 293, 317, 320, 338, 339, 347),
+    *(529, 530, 531, 532, STRIPBYTECOUNTS),
+)
 
 
 def on_its_own(frame: Image.Image, file_size: int) -> Image.Image:

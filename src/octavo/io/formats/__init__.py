@@ -11,9 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
+from octavo.core.arrays import Bytes
 from octavo.core.errors import OctavoError
 from octavo.core.scan import Scan, Spacing
-from octavo.core.stacks import Stack
+from octavo.core.shelves import Shelf
+from octavo.core.stacks import Stack, is_small, stacked
 from octavo.io.files import files_under
 from octavo.io.formats import volumes
 from octavo.io.limits import NoBScan, check_size, reading
@@ -21,8 +23,6 @@ from octavo.io.pictures import SUFFIXES as PICTURES
 from octavo.io.pictures import read_picture
 
 log = logging.getLogger(__name__)
-
-HELD = 2**25  # Pixels. A larger volume is decoded again for each pass over it.
 
 # The module that reads each ending. It is imported on first use, with the library that it needs.
 READERS = {
@@ -81,46 +81,47 @@ def read_scans(path: Path, pixels: bool = True) -> list[Scan]:
 
 
 def open_scans(path: Path, pixels: bool = True) -> Sequence[Scan[Stack]]:
-    """As `read_scans`. Where the format allows, a large volume's B-scans stay in the file."""
+    """As `read_scans`. A large volume's B-scans stay out of memory."""
     scans = [read_slices(path)] if path.is_dir() else read_file(path)
     if not len(scans[0].pixels) and (pixels or not scans[0].lines):
         held = "only boundaries" if scans[0].lines else "no B-scan"
         raise NoBScan(f"{path}: holds {held}; give the file of the OCT scan itself")
-    return [scan.whole() if math.prod(scan.pixels.shape) <= HELD else scan for scan in scans]
+    return [scan.whole() if is_small(scan.pixels.shape) else scan for scan in scans]
 
 
-def read_slices(folder: Path) -> Scan:
+def read_slices(folder: Path) -> Scan[Stack]:
     """A folder's B-scans in natural order, or by DICOM's numbers. One that is skipped is a gap."""
     paths = [p for p in files_under(folder) if p.parent == folder and is_scan_file(p)]
     if not paths:
         raise OctavoError(f"{folder}: holds no slices; give the folder that holds the pictures")
     scans: list[Scan] = []
+    bscans, kinds = Shelf[Bytes](), set()
     for path in paths:
         scan, *others = read_scans(path)
         check_size(folder, len(paths), *scan.shape[1:])
-        scans.append(scan)
-        kinds = {(s.shape, s.eye, s.anchor.get("SeriesInstanceUID")) for s in (scans[0], scan)}
+        bscans.extend(scan.pixels[:1])
+        scans.append(replace(scan, pixels=scan.pixels[:0].copy(), fundus=None))
+        kinds.add((scan.shape, scan.eye, scan.anchor.get("SeriesInstanceUID")))
         if others or len(scan.pixels) > 1 or len(kinds) > 1:
             raise OctavoError(
                 f"{path}: not one B-scan of the size, eye and series of the first; "
                 "keep only one volume's slices in a folder"
             )
-    names = [without_suffix(path).name for path in paths]
+    names, order = [without_suffix(path).name for path in paths], list(range(len(paths)))
     if all(scan.anchor.get("InstanceNumber", "").isdecimal() for scan in scans):
-        scans.sort(key=lambda scan: int(scan.anchor["InstanceNumber"]))
-        names = [scan.anchor["InstanceNumber"] for scan in scans]
-    places, first = _places(folder, names), scans[0]
-    check_size(folder, places[-1] + 1, *first.shape[1:])
-    pixels = np.zeros((places[-1] + 1, *first.shape[1:]), np.uint8)
-    spacing, ends = first.spacing, [scan.anchor.get("places") for scan in (first, scans[-1])]
+        order.sort(key=lambda i: int(scans[i].anchor["InstanceNumber"]))
+        names = [scans[i].anchor["InstanceNumber"] for i in order]
+    places, first = _places(folder, names), scans[order[0]]
+    shape, held = (places[-1] + 1, *first.shape[1:]), dict(zip(places, order, strict=True))
+    check_size(folder, *shape)
+    spacing, ends = first.spacing, [scan.anchor.get("places") for scan in (first, scans[order[-1]])]
     if ends[0] and ends[1] and places[-1]:
         apart = Spacing.of_mm(None, None, math.dist(ends[0][0], ends[1][0]) / places[-1])
         spacing = replace(spacing, slice_um=apart.slice_um)
-    for place in places:
-        pixels[place] = scans.pop(0).pixels[0]
-    missing = tuple(sorted(set(range(len(pixels))) - set(places)))
-    scan = Scan(pixels, folder, spacing, first.eye, missing=missing, device=first.device)
-    return scan.with_origins("file")
+    pixels = stacked(shape, (bscans[held[i]] if i in held else None for i in range(shape[0])))
+    missing = tuple(i for i in range(shape[0]) if i not in held)
+    volume = Scan(pixels, folder, spacing, first.eye, missing=missing, device=first.device)
+    return volume.with_origins("file")
 
 
 def _places(folder: Path, names: list[str]) -> list[int]:

@@ -1,5 +1,6 @@
 """DICOM ophthalmic tomography, through pydicom."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from pydicom.pixels.utils import iter_pixels
 from octavo.core.arrays import Floats
 from octavo.core.errors import OctavoError
 from octavo.core.scan import Pattern, Scan, Spacing, eye_of
+from octavo.core.shelves import Shelf
+from octavo.core.stacks import Stack, stacked
 from octavo.io.formats.heidelberg import pattern_of
 from octavo.io.formats.volumes import TO_RAS
 from octavo.io.limits import Damaged, check_size
@@ -32,7 +35,7 @@ def header(path: Path) -> pydicom.Dataset:
     return pydicom.dcmread(path, stop_before_pixels=True)
 
 
-def read(path: Path) -> list[Scan]:
+def read(path: Path) -> Sequence[Scan[Stack]]:
     """A scan for the file's lines, and one for each of its circles."""
     data = header(path)
     count = int(data.get("NumberOfFrames") or 1)
@@ -54,10 +57,14 @@ def read(path: Path) -> list[Scan]:
     check_size(path, count, rows, columns, path.stat().st_size)
     maker = str(data.get("Manufacturer") or "")
     try:
-        frames = [
+        greys = (
             to_greys(f if f.ndim == 2 else f.mean(axis=2).astype(f.dtype))
             for f in iter_pixels(path)
-        ]
+        )
+        inverted = data.get("PhotometricInterpretation") == "MONOCHROME1"
+        frames = Shelf(255 - each if inverted else each for each in greys)
+    except OctavoError:
+        raise
     except Exception as error:
         syntax = data.file_meta.TransferSyntaxUID
         if syntax.is_compressed and "zeiss" in maker.casefold():
@@ -92,11 +99,10 @@ def read(path: Path) -> list[Scan]:
         if positions is not None:
             pattern = pattern_of(positions)
         slots, apart = _slots(data, own, positions, pattern)
-        pixels = np.zeros((slots[-1] + 1, rows, columns), np.uint8)
-        for slot, frame in zip(slots, own, strict=True):
-            inverted = data.get("PhotometricInterpretation") == "MONOCHROME1"
-            pixels[slot] = 255 - frames[frame] if inverted else frames[frame]
-        missing = tuple(sorted({*range(len(pixels))} - {*slots}))
+        held, total = dict(zip(slots, own, strict=True)), slots[-1] + 1
+        bscans = (frames[held[slot]] if slot in held else None for slot in range(total))
+        pixels = stacked((total, rows, columns), bscans)
+        missing = tuple(slot for slot in range(total) if slot not in held)
         before = np.searchsorted(slots, range(len(pixels)), "right") - 1
         if positions is not None:
             positions = positions[before]

@@ -14,7 +14,7 @@ import numpy as np
 
 from octavo.core.arrays import Bytes
 from octavo.core.scan import Pattern, Scan, Spacing, eye_of
-from octavo.core.stacks import Stack
+from octavo.core.stacks import Stack, stacked
 from octavo.io.formats.binary import Binary
 from octavo.io.formats.heidelberg import DEVICE, SLOTS, display, pattern_of, separated, valid_lines
 from octavo.io.limits import Damaged, NoBScan, check_size
@@ -129,9 +129,13 @@ def _scans(path: Path, file: Binary, chunks: list[Chunk]) -> list[Scan[Stack]]:
         raise Damaged(f"it holds {len(images)} of {count} B-scans")
     check_size(path, count, rows, columns)
 
-    pixels, positions = np.zeros((count, rows, columns), np.uint8), np.full((count, 4), np.nan)
-    for index, (start, shape) in images.items():
-        _greys().take(file.array(start, "u2", *shape), out=pixels[index - first], mode="wrap")
+    def bscan(index: int) -> Bytes | None:
+        if index not in images:
+            return None
+        return _greys().take(file.array(images[index][0], "u2", rows, columns), mode="wrap")
+
+    pixels = stacked((count, rows, columns), map(bscan, range(first, first + count)))
+    positions = np.full((count, 4), np.nan)
     circles = np.full(count, {each[6] for each in geometry.values()} == {CIRCLE})
     for index, each in geometry.items():
         circles[index - first] = each[6] == CIRCLE

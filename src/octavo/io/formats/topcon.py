@@ -5,6 +5,7 @@ Of the libraries for them, one fails on NumPy 2 and the other drops the eye and 
 
 import io
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from PIL import Image
 
 from octavo.core.arrays import Bytes, Floats
 from octavo.core.scan import Pattern, Scan, Spacing, eye_of
+from octavo.core.stacks import Stack, stacked
 from octavo.core.work import in_threads
 from octavo.io.formats.binary import Binary
 from octavo.io.formats.heidelberg import valid_lines
@@ -23,7 +25,7 @@ SIZES_AT = {"@PARAM_SCAN_04": 12, "@PARAM_SCAN_02": 21}
 MAX_CHUNKS = 10_000
 
 
-def read(path: Path) -> list[Scan]:
+def read(path: Path) -> list[Scan[Stack]]:
     """One scan."""
     with path.open("rb") as opened:
         file = Binary(opened)
@@ -79,7 +81,7 @@ def _chunks(file: Binary) -> dict[str, list[int]]:
     raise Damaged(f"no chunk at byte {at:,}")
 
 
-def _pixels(path: Path, file: Binary, chunks: dict[str, list[int]]) -> tuple[int, Bytes]:
+def _pixels(path: Path, file: Binary, chunks: dict[str, list[int]]) -> tuple[int, Stack]:
     if "@IMG_SCAN_03" in chunks:
         at = chunks["@IMG_SCAN_03"][0]
         mode, columns, rows, bits, count, size = file.unpack("B4IxI", at)
@@ -88,18 +90,22 @@ def _pixels(path: Path, file: Binary, chunks: dict[str, list[int]]) -> tuple[int
             raise Damaged("its B-scans' header makes no sense")
         check_size(path, count, rows, columns)
         starts = range(at + 22, at + 22 + size, size // count)
-        return mode, np.stack([to_greys(file.array(i, "u2", rows, columns)) for i in starts])
+        greys = (to_greys(file.array(i, "u2", rows, columns)) for i in starts)
+        return mode, stacked((count, rows, columns), greys)
     if "@IMG_JPEG" not in chunks:
         raise NoBScan(f"{path}: holds no B-scan; export an OCT scan")
     at = chunks["@IMG_JPEG"][0]
     mode, columns, rows, count = file.unpack("B8x3I", at)
     check_size(path, count, rows, columns, file.size)
-    streams, at = [], at + 25
-    for _ in range(count):
-        (size,) = file.unpack("I", at)
-        streams.append(file.bytes_at(at + 4, size))
-        at += 4 + size
-    return mode, np.stack(list(in_threads(lambda s: _decode(s, (columns, rows)), streams)))
+
+    def streams(start: int) -> Iterator[bytes]:
+        for _ in range(count):
+            (size,) = file.unpack("I", start)
+            yield file.bytes_at(start + 4, size)
+            start += 4 + size
+
+    decoded = in_threads(lambda stream: _decode(stream, (columns, rows)), streams(at + 25))
+    return mode, stacked((count, rows, columns), decoded)
 
 
 def _decode(stream: bytes, size: tuple[int, int] | None = None) -> Bytes:
@@ -111,7 +117,7 @@ def _decode(stream: bytes, size: tuple[int, int] | None = None) -> Bytes:
         return np.asarray(picture.convert("L"))
 
 
-def _line(file: Binary, at: int, pixels: Bytes) -> tuple[str, Floats] | None:
+def _line(file: Binary, at: int, pixels: Stack) -> tuple[str, Floats] | None:
     name, columns, count, size = file.unpack("20s2x3I", at)
     bscans, rows, width = pixels.shape
     if columns != width or count < bscans or size not in (2 * columns * count, 8 * columns * count):

@@ -14,6 +14,7 @@ from octavo.core.arrays import Array
 from octavo.core.errors import OctavoError
 from octavo.core.extras import require
 from octavo.core.scan import Scan, Spacing
+from octavo.core.stacks import Stack, stacked
 from octavo.io.limits import Damaged, check_size, companion
 from octavo.io.pictures import to_greys
 
@@ -23,26 +24,31 @@ UPRIGHT = b"Octavo: columns, rows, B-scans"
 MILLIMETRES = {"meter": 1e3, "micron": 1e-3}
 
 
-def read(path: Path) -> list[Scan]:
+def read(path: Path) -> list[Scan[Stack]]:
     """One scan. These formats don't say which eye it is, or which way its B-scans run."""
-    values, spacing, anchor = read_values(path)
-    pixels = np.empty(values.shape, np.uint8)
-    for index, bscan in enumerate(values):
-        pixels[index] = to_greys(bscan)
-    return [Scan(pixels, path, spacing, anchor=anchor)]
+    stored, spacing, anchor = _opened(path)
+    axes = anchor["axes"]
+    shape = tuple(stored.shape[2 - axis] for axis in axes)
+    if axes[0]:  # Each B-scan is spread over the whole file.
+        bscans = iter(np.asarray(stored).T.transpose(axes))
+    else:
+        planes = (stored[:, :, i] for i in range(shape[0]))
+        bscans = (plane.T if axes[1] == 1 else plane for plane in planes)
+    return [Scan(stacked(shape, map(to_greys, bscans)), path, spacing, anchor=anchor)]
 
 
-def read_values(path: Path) -> tuple[Array, Spacing, dict[str, Any]]:
-    """The stored numbers as (B-scans, rows, columns), their spacing, and `Scan.anchor`."""
-    values, sizes, anchor = _stored(path)
-    axes = [0, 1, 2] if anchor.pop("upright", False) else _axes(sizes[::-1], len(values))
+def _opened(path: Path) -> tuple[Any, Spacing, dict[str, Any]]:
+    """The stored numbers (x, y, z), perhaps still in the file; their spacing; `Scan.anchor`."""
+    stored, sizes, anchor = _stored(path)
+    count = stored.shape[2]
+    axes = [0, 1, 2] if anchor.pop("upright", False) else _axes(sizes[::-1], count)
     # 1 is what these formats hold when nobody has set the spacing.
     apart, down, across = (sizes[2 - axis] * (sizes[2 - axis] != 1) for axis in axes)
-    spacing = Spacing.of_mm(down, across, apart if len(values) > 1 else None)
-    return values.transpose(axes), spacing, {**anchor, "axes": axes}
+    spacing = Spacing.of_mm(down, across, apart if count > 1 else None)
+    return stored, spacing, {**anchor, "axes": axes}
 
 
-def _stored(path: Path) -> tuple[Array, list[float], dict[str, Any]]:
+def _stored(path: Path) -> tuple[Any, list[float], dict[str, Any]]:
     values, sizes, anchor = (_nifti if ".nii" in path.name.casefold()[-7:] else _itk)(path)
     if not np.isfinite(anchor["affine"]).all():
         raise Damaged("its position in space is not a number")
@@ -61,8 +67,10 @@ def _axes(sizes: list[float], count: int) -> list[int]:
 def read_labels(path: Path, anchor: dict[str, Any]) -> Array:
     """A mask as (B-scans, rows, columns), turned as the scan with this anchor was."""
     if "axes" not in anchor:
-        return read_values(path)[0]
-    values, sizes, own = _stored(path)
+        stored, _, own = _opened(path)
+        return np.asarray(stored).T.transpose(own["axes"])
+    stored, sizes, own = _stored(path)
+    values = np.asarray(stored).T
     ours, theirs = np.array(own["affine"]), np.array(anchor["affine"])
     turns: Any = importlib.import_module("nibabel.orientations")
     if {*sizes} != {1} and turns.aff2axcodes(ours) != turns.aff2axcodes(theirs):
@@ -97,14 +105,16 @@ def _check(path: Path, shape: Sequence[int], stored: int) -> None:
     check_size(path, count, rows, columns, stored)
 
 
-def _nifti(path: Path) -> tuple[Array, list[float], dict[str, Any]]:
-    image: Any = importlib.import_module("nibabel").load(path, mmap=False)
+def _nifti(path: Path) -> tuple[Any, list[float], dict[str, Any]]:
+    image: Any = importlib.import_module("nibabel").load(path, mmap=False, keep_file_open=True)
     _check(path, image.shape, path.stat().st_size)
     needed = image.dataobj.offset + int(np.prod(image.shape)) * image.get_data_dtype().itemsize
     with gzip.open(path) if path.suffix.casefold() == ".gz" else path.open("rb") as file:
         if (held := file.seek(0, 2)) < needed:  # Unpacking to the end also checks gzip's sum.
             raise Damaged(f"it has {held:,} bytes, but its header needs {needed:,}")
-    values = np.asarray(image.dataobj).reshape((*image.shape, 1)[:3], order="F").T
+    values = image.dataobj
+    if values.ndim != 3:
+        values = np.asarray(values).reshape((*image.shape, 1)[:3], order="F")
     unit = MILLIMETRES.get(image.header.get_xyzt_units()[0], 1)
     sizes = (*image.header.get_zooms(), 1)[:3]
     anchor = {"affine": (image.affine * [[unit], [unit], [unit], [1]]).tolist()}
@@ -130,7 +140,7 @@ def _itk(path: Path) -> tuple[Array, list[float], dict[str, Any]]:
     count = min(count, 3)
     affine[:count, :count], affine[:count, 3] = turned[:3, :3], reader.GetOrigin()[:3]
     anchor = {"affine": (TO_RAS @ affine).tolist()}
-    return values.reshape(-1, *values.shape[-2:]), [*reader.GetSpacing(), 1][:3], anchor
+    return values.reshape(-1, *values.shape[-2:]).T, [*reader.GetSpacing(), 1][:3], anchor
 
 
 def _checked_data_file(path: Path) -> Path:

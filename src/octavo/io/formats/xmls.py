@@ -12,7 +12,7 @@ from defusedxml import ElementTree
 
 from octavo.core.errors import OctavoError
 from octavo.core.scan import Pattern, Scan, Spacing, eye_of
-from octavo.core.stacks import Stack
+from octavo.core.stacks import Stack, stacked
 from octavo.io.formats.heidelberg import DEVICE, pattern_of, separated, valid_lines
 from octavo.io.limits import Damaged, NoBScan, check_size, companion, reading
 from octavo.io.pictures import read_picture
@@ -79,15 +79,18 @@ def _series(path: Path, series: Element) -> list[Scan[Stack]]:
     first, count = images["OCT"][0], len(images["OCT"])
     rows, columns = int(fact(first, "Height")), int(fact(first, "Width"))
     check_size(path, count, rows, columns)
-    pixels, missing = np.zeros((count, rows, columns), np.uint8), []
-    lines: dict[str, np.ndarray] = {}
-    for index, image in enumerate(images["OCT"]):
-        if (greys := picture(image)) is None:
+    missing: list[int] = []
+
+    def bscan(index: int) -> np.ndarray | None:
+        if (greys := picture(images["OCT"][index])) is None:
             missing.append(index)
         elif greys.shape != (rows, columns):
             raise Damaged(f"B-scan {index} is not {columns} x {rows} pixels")
-        else:
-            pixels[index] = greys
+        return greys
+
+    pixels = stacked((count, rows, columns), map(bscan, range(count)))
+    lines: dict[str, np.ndarray] = {}
+    for index, image in enumerate(images["OCT"]):
         for line in image.iterfind("Segmentation/SegLine"):
             values = np.array((line.findtext("Array") or "").replace(",", ".").split(), float)
             name = (line.findtext("Name") or "").strip()
