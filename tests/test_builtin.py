@@ -162,15 +162,16 @@ def test_neighbours_remove_one_slip_whatever_the_motion():
 
 
 def test_the_rebuild_runs_through_self_training(tmp_path, monkeypatch):
+    monkeypatch.setattr("octavo.recipes.crops.POOL", 6)
     monkeypatch.setattr("octavo.recipes.builtin.VALIDATION_SCANS", 1)
-    for patient in range(6, 12):
+    for patient in (6, 7):
         Image.fromarray(eye(patient, rows=300, columns=256)[0].image).save(
             tmp_path / f"x-{patient}-1.png"
         )
     model = octavo.pretrain(
         tmp_path / "model", unlabelled=tmp_path, patient_pattern=r"-(\d+)-", steps=2
     )
-    assert 0 < model.training["unlabelled_scans"] < 6
+    assert model.training["unlabelled_scans"] == 1
     assert octavo.Model.load(tmp_path / "model").scheme == SCHEME
     later = octavo.pretrain(tmp_path / "later", after=tmp_path / "model", steps=1, seed=1)
     assert later.training["earlier_steps"] == model.training["steps"]

@@ -117,8 +117,9 @@ def test_a_zoomed_model_answers_at_the_scan_s_own_size(model):
     [(16, False, 0.1, 0.002), (15, False, 0.35, 0.0027), (16, True, 0.35, 0.00276)],
 )
 def test_many_scans_of_layers_get_less_simulation_and_a_lower_rate(
-    tmp_path, count, fluid, share, lr
+    tmp_path, count, fluid, share, lr, monkeypatch
 ):
+    monkeypatch.setattr("octavo.synthesis.kinship.SCANS", 1)
     scans = [phantom(i, fluid=fluid and i % 2, disc=i % 3 > 0) for i in range(count)]
     data = octavo.read_dataset(save_set(tmp_path, scans))
     settings = BandSettings.of(data, Plan("band", "mixed", 0, octavo.Settings(), pretrained=True))

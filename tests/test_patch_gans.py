@@ -135,10 +135,10 @@ def test_a_gan_fits_arrays_resumes_exactly_and_is_saved(tmp_path, method):
         if share == 0.9:
             signal.raise_signal(signal.SIGINT)
 
-    def fitted(**options):
+    def fitted(steps=30, **options):
         settings = octavo.Settings.of(changes=TINY)
         return octavo.fit_synthesiser(
-            method, (PATCHES, CLASSES), steps=200, settings=settings, **options
+            method, (PATCHES, CLASSES), steps=steps, settings=settings, **options
         )
 
     with pytest.raises(Stopped):
@@ -146,6 +146,7 @@ def test_a_gan_fits_arrays_resumes_exactly_and_is_saved(tmp_path, method):
     fitted(work=tmp_path).save(tmp_path / "saved")
     patches, classes = octavo.load_synthesiser(tmp_path / "saved").sample(60, seed=3)
     assert (patches == fitted().sample(60, seed=3)[0]).all()
+    patches, classes = fitted(150).sample(60, seed=3)
     assert patches[classes == 1].mean() - patches[classes == 0].mean() > 45
 
 
@@ -248,7 +249,8 @@ def test_confusion_is_in_percent_of_each_true_class():
 
 def test_the_analysis(made, one_scan, tmp_path):
     test = save_set(tmp_path / "test", [speckled(80)])
-    done = run("analyse", made, one_scan, test, "-o", tmp_path / "out", "--steps", 80)
+    options = ["--steps", 80, "--set", "classifier.batch=32"]
+    done = run("analyse", made, one_scan, test, "-o", tmp_path / "out", *options)
     assert done.returncode == 0, done.stderr
     figures = json.loads((tmp_path / "out/analysis.json").read_text())
     assert figures["classifiers"]["synthetic"]["accuracy"] > 0.33

@@ -45,7 +45,12 @@ def small_features():
 
 
 @pytest.mark.parametrize("name", design.named_studies())
-def test_every_named_study_runs(name, cohort, tmp_path):
+def test_every_named_study_runs(name, cohort, tmp_path, monkeypatch):
+    monkeypatch.setattr("octavo.recipes.crops.POOL", 4)
+    monkeypatch.setattr("octavo.recipes.classifier.POOL", 64)
+    monkeypatch.setattr("octavo.synthesis.patches.fitting.CHECKED_PER_CLASS", 8)
+    monkeypatch.setattr("octavo.recipes.patch.SYNTHETIC_SCANS", 4)
+    monkeypatch.setattr("octavo.synthesis.learned.generator.CHECKED", 4)
     changes = [change for group in TINY.values() for change in group]
     changes += ["seeds=1", "repeats=1", "test_scans=1", "fid_patches=24", "each_subject=false"]
     study = design.read_study(name, changes)

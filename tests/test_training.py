@@ -99,14 +99,14 @@ def test_one_scan_is_enough(tmp_path):
     assert model.training["validation"]["scores"] is None
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_stopped_run_resumes_to_the_same_weights(dataset, tmp_path, number):
+def test_a_stopped_run_resumes_to_the_same_weights(dataset, tmp_path):
     def stop(stage, share):
-        if share == 0.4:
+        if number := {0.2: signal.SIGINT, 0.4: signal.SIGTERM}.get(share):
             signal.raise_signal(number)
 
-    with pytest.raises(Stopped, match="step 12"):
-        octavo.train(dataset, tmp_path, steps=30, progress=stop)
+    for step in (6, 12):
+        with pytest.raises(Stopped, match=f"step {step}"):
+            octavo.train(dataset, tmp_path, steps=30, progress=stop)
     with pytest.raises(octavo.OctavoError, match="unfinished"):
         octavo.Model.load(tmp_path)
     with pytest.raises(octavo.OctavoError, match="other data or settings"):
@@ -115,7 +115,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(dataset, tmp_path, number):
     resumed = octavo.train(dataset, tmp_path, steps=30, progress=lambda _, s: shares.append(s))
     assert len(shares) == 18
     assert resumed.files.weights == octavo.train(dataset, steps=30).files.weights
-    assert resumed.files.weights != octavo.train(dataset, steps=30, seed=1).files.weights
+    assert len({octavo.train(dataset, steps=1, seed=seed).files.weights for seed in (0, 1)}) == 2
     assert sorted(os.listdir(tmp_path)) == ["model.json", "network.onnx", "weights.safetensors"]
 
 

@@ -1,6 +1,5 @@
 """Which of the built-in model's boundaries and fluids a data set's own labels stand for."""
 
-import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,9 +35,17 @@ class Kinship:
     """At this size of pixel, a simulated retina is as many rows thick as the data set's."""
 
 
-@functools.lru_cache(2)
+_KNOWN: dict[str, Kinship | None] = {}  # By content, since studies make the same set many times.
+
+
 def kinship(data: DataSet) -> Kinship | None:
     """None where the labels mark something that the built-in model doesn't know."""
+    if (key := data.digest()) not in _KNOWN:
+        _KNOWN[key] = _found(data)
+    return _KNOWN[key]
+
+
+def _found(data: DataSet) -> Kinship | None:
     if data.scheme.labels == SCHEME.labels:  # The built-in model's results, corrected.
         lines = np.hstack([boundaries.from_mask(s.mask, SCHEME) for s in data.scans[:SCANS]])
         fluids = np.arange(len(SCHEME.layers) + 1, len(SCHEME.labels), dtype=np.uint8)
