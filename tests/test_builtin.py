@@ -15,6 +15,7 @@ from octavo.inference import any_scan, bruch, neighbours
 from octavo.inference.retina import locate
 from octavo.io.models import BUILTIN
 from octavo.recipes.band import BandSettings, BandTask
+from octavo.recipes.builtin import averaged
 from octavo.recipes.steady import Steadying
 from octavo.simulate import SCHEME, Protocol, simulate_eye
 
@@ -193,6 +194,16 @@ def test_steadying_brings_a_coarse_scans_result_nearer_the_sharp_ones(tmp_path, 
     steadying = Steadying(task)
     losses = [steadying.step(step, 0)["loss"] for step in range(60)]
     assert 0 < np.mean(losses[-5:]) < 0.5 * np.mean(losses[:5])
+
+
+def test_only_related_models_are_averaged():
+    kernel, other = np.random.default_rng(0).normal(size=(2, 8, 8, 3, 3))
+    first, near, far = (
+        safetensors.numpy.save({"kernel": x}) for x in (kernel, kernel + 0.2 * other, other)
+    )
+    assert np.allclose(averaged([first, near])["kernel"], kernel + 0.1 * other, atol=1e-6)
+    with pytest.raises(octavo.OctavoError, match="didn't grow from one"):
+        averaged([first, far])
 
 
 def test_a_mirrored_scan_gives_the_mirrored_result():

@@ -53,6 +53,17 @@ def test_the_disc_has_no_layers_and_a_circle_has_two_humps():
     assert min(superior, inferior) > 1.2 * max(temporal, nasal)
 
 
+def test_radial_lines_meet_the_thick_bundles_on_both_sides(monkeypatch):
+    def rnfl(share):
+        monkeypatch.setattr("octavo.simulate.RADIAL", share)
+        lines = [
+            eye(seed, pattern="disc", columns=128, lateral_um=47)[0].lines for seed in range(16)
+        ]
+        return np.nanmedian([(line[1] - line[0])[np.r_[:24, -24:0]] for line in lines])
+
+    assert rnfl(1) > 1.2 * rnfl(0)
+
+
 def test_a_volume_is_one_eye():
     thickness = np.array([s.lines[BM] - s.lines[ILM] for s in eye(1, bscans=9, slice_um=30)])
     assert np.nanmean(np.abs(np.diff(thickness, axis=0))) < 1

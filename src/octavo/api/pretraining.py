@@ -3,8 +3,10 @@
 import logging
 import shutil
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
+from octavo.api.batches import as_paths
 from octavo.api.reading import read_unlabelled
 from octavo.api.training import resumable, start, writes
 from octavo.core.arrays import Bytes
@@ -37,7 +39,7 @@ def pretrain(
     *,
     unlabelled: PathLike | None = None,
     patient_pattern: str | None = None,
-    after: PathLike | None = None,
+    after: PathLike | Sequence[PathLike] | None = None,
     steady: bool = False,
     minutes: float | None = None,
     steps: int | None = None,
@@ -48,8 +50,9 @@ def pretrain(
     """Train a model for any scanner on simulated scans, then on `unlabelled` ones too.
 
     With `patient_pattern`, a fifth of the patients are kept aside for scoring. `after` is a model
-    from an earlier `pretrain`, to train on; with `steady`, it only learns to give coarse scans the
-    results of sharp ones. A run that was stopped resumes from `out`.
+    from an earlier `pretrain` to train on, or several that grew from one, whose weights are then
+    averaged. With `steady`, it only learns to give coarse scans the results of sharp ones. A run
+    that was stopped resumes from `out`.
     """
     run = start(
         minutes, STEPS if minutes is None and steps is None else steps, seed, progress, device
@@ -57,9 +60,10 @@ def pretrain(
     from octavo.recipes import training
 
     require_room(Path(out), overwrite=False)
-    earlier = None if after is None else Model.load(after)
-    if earlier and (earlier.scheme != SCHEME or "data" in earlier.training):
-        raise OctavoError(f"{after}: this model learned from labels; give one that pretrain made")
+    earlier = {folder: Model.load(folder) for folder in as_paths(after or ())}
+    for folder, model in earlier.items():
+        if model.scheme != SCHEME or "data" in model.training:
+            raise OctavoError(f"{folder}: learned from labels; give a model that pretrain made")
     if steady and not earlier:
         raise OctavoError("steadying needs a model; give one with --after")
     pictures: list[Bytes] = []
@@ -69,8 +73,9 @@ def pretrain(
         log.info("%d of %d unlabelled files are kept aside.", len(jobs) - len(kept), len(jobs))
         pictures = read_unlabelled(Path(unlabelled), kept, MAX_UNLABELLED)
     kind = "steady" if steady else "pretrain"
-    run = resumable(run, out, kind, earlier.hash if earlier else "", *map(digest, pictures))
-    model = Model(training.pretrain(pictures, run, earlier.files if earlier else None, steady))
+    hashes = "".join(model.hash for model in earlier.values())
+    run = resumable(run, out, kind, hashes, *map(digest, pictures))
+    model = Model(training.pretrain(pictures, run, [x.files for x in earlier.values()], steady))
     if writes():
         model.save(out)
         shutil.rmtree(Path(out, CHECKPOINTS), ignore_errors=True)

@@ -163,7 +163,10 @@ def pretrain(
     patient_pattern: Annotated[
         str | None, Option(help="Finds a file name's patient, to keep a fifth of them aside.")
     ] = None,
-    after: Annotated[Path | None, Option(help="An earlier round's model, to train on.")] = None,
+    after: Annotated[
+        list[Path] | None,
+        Option(help="An earlier round's model to train on; several are averaged."),
+    ] = None,
     steady: Annotated[
         bool, Option("--steady", help="Only teach that model to read coarse scans as sharp ones.")
     ] = False,

@@ -1,5 +1,6 @@
 """The built-in model's way with a picture of unknown scale, which may be no B-scan at all."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from octavo.core.segmentation import NO_RETINA, Segmentation
 from octavo.inference import bruch
 from octavo.inference.bands import BandGeometry, Network, resized, segment_bscan
 
-REVISION = 3  # As `bands.REVISION`, for changes here and in `bruch`.
+REVISION = 4  # As `bands.REVISION`, for changes here and in `bruch`.
 COLUMNS, FINE_COLUMNS = 640, 768
 # The network sees no finer detail than these shares of its rows and columns would hold. Speckle
 # differs most between two exports of a scan, and the network does as well without it.
@@ -21,6 +22,8 @@ DETAIL = 0.4, 0.58
 THICKNESS, USUAL_THICKNESS = (70, 140), 84
 # Shares of the columns: to need no other scale, to go unflagged, and to count at all.
 GOOD_COVERAGE, MIN_COVERAGE, LEAST_COVERAGE = 0.5, 0.4, 0.15
+SURE = 0.7  # With this confidence, a scale is about right, even if little of the retina is in view.
+THINNEST = 55  # Rows: a retina that comes out thinner in a reduced picture didn't need reducing.
 UPSIDE_DOWN = "upside down; flip it so that the vitreous is at the top"
 NO_RPE = "the RPE can't be seen in most of the width"
 LINEAR_SKEW = 4.2  # Displayed scans reach about 3.9.
@@ -66,13 +69,23 @@ def at_best_scale(
         seen = resized(resized(picture, *coarse.tolist()), *size)
         return segment_bscan(picture, network, scheme, geometry, seen)
 
+    def thickness_in(found: Segmentation, factor: float) -> float:
+        rows = usual_thickness(found.boundary("ILM"), found.boundary("RPE_outer"), unknown=1)
+        return rows * factor * geometry.working_rows / len(image)
+
+    def other_scales() -> Iterator[Segmentation]:
+        for factor in (0.35, 0.6, 1.5, 2.4):
+            again = attempt(image, factor)
+            # Much reduced, a steep eye's whole wall passes for a retina, from side to side.
+            if factor > 1 or (_is_sure(again) and thickness_in(again, factor) > THINNEST):
+                yield again
+
     found = attempt(image)
-    rows = usual_thickness(found.boundary("ILM"), found.boundary("RPE_outer"), unknown=1)
-    thickness, merit = rows * geometry.working_rows / len(image), _merit(found)
+    thickness, merit = thickness_in(found, 1), _merit(found)
     if merit < 0.6 and _merit(attempt(image[::-1])) > max(1.5 * merit, 0.4):
         return replace(Segmentation.of_nothing(image.shape, scheme), flags=(UPSIDE_DOWN,))
-    if _coverage(found) < GOOD_COVERAGE:
-        found = max([found, *(attempt(image, factor) for factor in (0.35, 0.6, 1.5))], key=_merit)
+    if _coverage(found) < (LEAST_COVERAGE if _is_sure(found) else GOOD_COVERAGE):
+        found = max([found, *other_scales()], key=_merit)
     elif not THICKNESS[0] < thickness < THICKNESS[1]:
         factor = float(np.clip(USUAL_THICKNESS / thickness, 0.3, 3))
         again = attempt(image, factor, FINE_COLUMNS if factor > 1 else COLUMNS)
@@ -103,6 +116,10 @@ def faint_rpe(image: Bytes, found: Segmentation) -> float:
 
 def _coverage(found: Segmentation) -> float:
     return float(np.isfinite(found.boundaries[0]).any(axis=0).mean())
+
+
+def _is_sure(found: Segmentation) -> bool:
+    return (found.confidence or 0) > SURE
 
 
 def _merit(found: Segmentation) -> float:

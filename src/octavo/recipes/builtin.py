@@ -7,8 +7,10 @@ from typing import Literal
 
 import numpy as np
 import safetensors.torch
+import torch
 
 from octavo.core.arrays import Bytes, Floats
+from octavo.core.errors import OctavoError
 from octavo.core.scan import LabelledScan
 from octavo.engine.checkpoint import Position
 from octavo.engine.loop import Run, fit
@@ -34,6 +36,9 @@ SIMULATED_SHARE = 0.85  # Of the run.
 ILL, STRAYS, INVERTED, REAL = 0.62, 0.02, 0.025, 0.35  # Shares of the scans.
 REDUCED, REAL_TO_STEADY = 0.75, 0.6
 VALIDATION_SCANS = 32
+KIN = 0.5  # The least cosine between two networks that can be averaged.
+
+type Weights = dict[str, torch.Tensor]
 
 
 def simulated(rng: np.random.Generator) -> LabelledScan:
@@ -95,13 +100,23 @@ def _task(
     )
 
 
-def train(unlabelled: Sequence[Bytes], run: Run, weights: bytes | None = None) -> Trained:
+def averaged(stored: Sequence[bytes]) -> Weights:
+    """Networks that grew from one lie in one basin, and their mean has less of each one's noise."""
+    states = [safetensors.torch.load(content) for content in stored]
+    names = states[0] if states else ()
+    kernels = [torch.cat([x[n].float().ravel() for n in names if x[n].ndim == 4]) for x in states]
+    if any(torch.cosine_similarity(kernels[0], other, dim=0) < KIN for other in kernels):
+        raise OctavoError("these models didn't grow from one, and have no mean; give one of them")
+    return {name: torch.stack([x[name].float() for x in states]).mean(0) for name in names}
+
+
+def train(unlabelled: Sequence[Bytes], run: Run, weights: Weights) -> Trained:
     """No label of a real scan is used, nor a diagnosis. `weights` are an earlier round's."""
     first = run.part("Simulation", 0, SIMULATED_SHARE if unlabelled else 1)
     settings = replace(SETTINGS, lr=0.004, adam_lr=0.0015) if weights else SETTINGS
     task = _task(lambda rng: _reduced(_lesson(rng), rng), settings, 2 * run.seed)
     if weights:
-        task.network.load_state_dict(safetensors.torch.load(weights))
+        task.network.load_state_dict(weights)
     end = fit(task, first)
     if unlabelled:
         teacher = task
@@ -125,7 +140,7 @@ def train(unlabelled: Sequence[Bytes], run: Run, weights: bytes | None = None) -
     return _trained(task, end)
 
 
-def steady(unlabelled: Sequence[Bytes], run: Run, weights: bytes) -> Trained:
+def steady(unlabelled: Sequence[Bytes], run: Run, weights: Weights) -> Trained:
     """A last round, after which resolution matters less."""
 
     def draw(rng: np.random.Generator) -> LabelledScan:
@@ -135,7 +150,7 @@ def steady(unlabelled: Sequence[Bytes], run: Run, weights: bytes) -> Trained:
         return perturbed(_without_labels(image), rng)
 
     task = _task(draw, replace(SETTINGS, lr=0.001, adam_lr=0.0002, weight_decay=0), run.seed)
-    task.network.load_state_dict(safetensors.torch.load(weights))
+    task.network.load_state_dict(weights)
     return _trained(task, fit(Steadying(task), replace(run, stage="Steadying")))
 
 

@@ -83,17 +83,15 @@ def package(trained: Trained, split: validation.Split, plan: Plan) -> ModelFiles
 
 
 def pretrain(
-    unlabelled: Sequence[Bytes], run: Run, earlier: ModelFiles | None, steady: bool
+    unlabelled: Sequence[Bytes], run: Run, earlier: Sequence[ModelFiles], steady: bool
 ) -> ModelFiles:
-    """Train a model like the built-in one, afresh or on from an earlier round's."""
-    if earlier and steady:
-        trained = builtin.steady(unlabelled, run, earlier.weights)
-    else:
-        trained = builtin.train(unlabelled, run, earlier.weights if earlier else None)
-    before = earlier.config["training"] if earlier else {}
+    """Train a model like the built-in one, afresh or on from the mean of earlier rounds'."""
+    weights = builtin.averaged([files.weights for files in earlier])
+    trained = (builtin.steady if steady else builtin.train)(unlabelled, run, weights)
+    rounds = (files.config["training"] for files in earlier)
     record = {
         "seed": run.seed,
-        "earlier_steps": before.get("earlier_steps", 0) + before.get("steps", 0),
+        "earlier_steps": max((x.get("earlier_steps", 0) + x["steps"] for x in rounds), default=0),
         "unlabelled_scans": len(unlabelled),
         "validation": {"method": "On simulated scans.", "scores": trained.validation},
     }
