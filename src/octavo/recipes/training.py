@@ -88,11 +88,11 @@ def pretrain(
     """Train a model like the built-in one, afresh or on from the mean of earlier rounds'."""
     weights = builtin.averaged([files.weights for files in earlier])
     trained = (builtin.steady if steady else builtin.train)(unlabelled, run, weights)
-    rounds = (files.config["training"] for files in earlier)
+    rounds = [files.config["training"] for files in earlier]
     record = {
         "seed": run.seed,
         "earlier_steps": max((x.get("earlier_steps", 0) + x["steps"] for x in rounds), default=0),
-        "unlabelled_scans": len(unlabelled),
+        "unlabelled_scans": max([len(unlabelled), *(x["unlabelled_scans"] for x in rounds)]),
         "validation": {"method": "On simulated scans.", "scores": trained.validation},
     }
     # Half precision halves what ships. Both files then hold the same rounded weights.
