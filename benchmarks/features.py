@@ -85,7 +85,7 @@ def prepare(out, kind, size, seed):
         cube = octavo.Protocol("macula", "single", 1024, 512, 1.96, 11.7, size, 6000 / size)
         count, protocol = (size, None) if kind == "files" else (1, cube)
         octavo.simulate_dataset(at / "data", count, seed=seed, diseased=1, protocol=protocol)
-        octavo.segment_files(at / "data", at / "results")
+    octavo.segment_files(at / "data", at / "results")  # Those of an earlier model are redone.
     return at
 
 

@@ -206,6 +206,14 @@ def test_only_related_models_are_averaged():
         averaged([first, far])
 
 
+def test_a_steep_retina_in_under_half_the_width_keeps_its_scale(real):
+    data = octavo.read_dataset(real / "peripapillary/train")
+    scan = data.scans[47]
+    truth, found = boundaries.from_mask(scan.mask, data.scheme), octavo.segment(scan.image)
+    assert np.isfinite(found.boundary("ILM")).mean() < 0.5
+    assert np.nanmean(np.abs(found.boundary("RPE_outer")[0] - truth[8])) < 4
+
+
 def test_a_mirrored_scan_gives_the_mirrored_result():
     image = next(simulate_eye("a", np.random.default_rng(3), Protocol(columns=300), ["irf"])).image
     found, mirrored = octavo.segment(image), octavo.segment(image[:, ::-1])
