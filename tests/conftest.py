@@ -1,11 +1,13 @@
 import functools
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 from PIL import Image
 
@@ -89,10 +91,14 @@ def dataset(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def model(dataset, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("model")
-    octavo.train(dataset, folder, steps=300)
-    return folder
+def model(dataset, tmp_path_factory, worker_id):
+    """Trained by the first worker that needs it."""
+    own = tmp_path_factory.getbasetemp()
+    shared = (own if worker_id == "master" else own.parent) / "trained"
+    with FileLock(shared.with_suffix(".lock")):
+        if not (shared / "model.json").exists():
+            octavo.train(dataset, shared, steps=300)
+    return shutil.copytree(shared, own / "model")
 
 
 @pytest.fixture(scope="session")

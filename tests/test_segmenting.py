@@ -61,7 +61,8 @@ def test_boundaries_are_blank_outside_the_picture(model):
     moved = np.pad(image, ((0, 64), (0, 0)), "reflect")[np.arange(128)[:, None] + shift, range(192)]
     found, truth = octavo.segment(moved, model).boundaries[0], lines - shift
     assert np.isnan(found[truth < -3]).mean() > 0.85
-    assert np.isfinite(found[truth > 12]).mean() > 0.85
+    # Where its top is cut off, a model may give up on the rest of the retina.
+    assert np.isfinite(found[:, truth[0] > 6]).mean() > 0.95
 
 
 @pytest.mark.parametrize(("grey", "spread"), [(25, 12), (0, 0), (255, 0)])

@@ -1,6 +1,7 @@
 import csv
 import shutil
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -26,7 +27,7 @@ synthesis = ["none", "affine"]
 
 @pytest.fixture(scope="module")
 def cohort(tmp_path_factory):
-    scans = [phantom(i, 96, 96, fluid=i % 2) for i in range(30)]
+    scans = [phantom(i, 96, 64, fluid=i % 2) for i in range(30)]
     folder = save_set(tmp_path_factory.mktemp("cohort"), scans)
     said = 'patient_pattern = "p(\\\\d+)"\ndevice_pattern = "p(1?)\\\\d_"\ndevice = "other"\n'
     (folder / "dataset.toml").write_text(said + "[spacing]\naxial_um = 4\nlateral_um = 12\n")
@@ -46,6 +47,10 @@ def small_features():
 
 @pytest.mark.parametrize("name", design.named_studies())
 def test_every_named_study_runs(name, cohort, tmp_path, monkeypatch):
+    if name == "patch-analysis":  # Compiling UMAP takes far longer than 48 points do without.
+        with mock.patch("numba.config.DISABLE_JIT", True):
+            pytest.importorskip("umap")
+    monkeypatch.setattr("octavo.synthesis.kinship.SCANS", 1)
     monkeypatch.setattr("octavo.recipes.crops.POOL", 4)
     monkeypatch.setattr("octavo.recipes.classifier.POOL", 64)
     monkeypatch.setattr("octavo.synthesis.patches.fitting.CHECKED_PER_CLASS", 8)
