@@ -11,7 +11,7 @@ import octavo
 from octavo.core import boundaries
 from octavo.core.scan import Spacing
 from octavo.core.segmentation import Segmentation
-from octavo.inference import any_scan, bruch, neighbours
+from octavo.inference import any_scan, bruch, fibres, neighbours
 from octavo.inference.retina import locate
 from octavo.io.models import BUILTIN
 from octavo.recipes.band import BandSettings, BandTask
@@ -92,7 +92,25 @@ def test_the_smoother_solves_its_least_squares():
     np.testing.assert_allclose(bruch.smoothed(line, weights, 3), exact)
 
 
-def test_bm_neither_sags_nor_rises_into_a_detachment():
+@pytest.mark.parametrize("astray", [-2, 0, 2])
+def test_the_nerve_fibres_end_where_the_picture_darkens(astray):
+    truth = (
+        40.5 + 12 * np.arange(12, dtype=np.float32)[:, None] + np.linspace(0, 30, 300, dtype="f4")
+    )
+    greys = np.array([20, 200, 110, *[130] * 6, 220, 90, 90])
+    grain = np.random.default_rng(0).normal(0, 10, (240, 300))
+    image = (greys[boundaries.paint(truth, 240)] + grain).clip(0, 255).astype(np.uint8)
+    lines = truth + astray * (np.arange(12) == 1)[:, None]
+    found = Segmentation(boundaries.paint(lines, 240)[None], lines[None], SCHEME)
+    found.mask[0, 50:60, :20] = cyst = 12
+    fibres.snap(image, found)
+    assert np.abs(found.boundaries[0] - truth).max() < 0.4
+    assert np.array_equal(found.mask[0, :, 20:], boundaries.paint(found.boundaries[0], 240)[:, 20:])
+    assert (found.mask[0, 50:60, :20] == cyst).all()
+
+
+@pytest.mark.parametrize("widen", [1, 20])
+def test_bm_neither_sags_nor_rises_into_a_detachment(widen):
     x = np.linspace(-1, 1, 400, dtype=np.float32)
     truth = 60 + 8 * np.arange(12, dtype=np.float32)[:, None] - 30 * x**2
     truth[BM], truth[-1] = truth[BM - 1], truth[-1] + 30
@@ -100,6 +118,8 @@ def test_bm_neither_sags_nor_rises_into_a_detachment():
     lines = truth.round(2)
     lines[BM, 260:310] += 9
     lines[BM, 112:128] -= 15
+    lines[BM, 95:108] = lines[BM - 1, 95:108]  # Right up to the RPE, as if it weren't lifted.
+    lines, truth = lines.repeat(widen, axis=1), truth.repeat(widen, axis=1)
     found = Segmentation(boundaries.paint(lines, 200)[None], lines[None], SCHEME)
     bruch.tighten(found)
     assert np.abs(found.boundaries[0] - truth).max() < 1.5

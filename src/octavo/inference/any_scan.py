@@ -10,10 +10,10 @@ from octavo.core.arrays import Bytes
 from octavo.core.boundaries import usual_thickness
 from octavo.core.labels import LabelScheme
 from octavo.core.segmentation import NO_RETINA, Segmentation
-from octavo.inference import bruch
+from octavo.inference import bruch, fibres
 from octavo.inference.bands import BandGeometry, Network, resized, segment_bscan
 
-REVISION = 4  # As `bands.REVISION`, for changes here and in `bruch`.
+REVISION = 5  # As `bands.REVISION`, for changes here, in `bruch` and in `fibres`.
 COLUMNS, FINE_COLUMNS = 640, 768
 # The network sees no finer detail than these shares of its rows and columns would hold. Speckle
 # differs most between two exports of a scan, and the network does as well without it.
@@ -95,6 +95,7 @@ def at_best_scale(
         nothing = Segmentation.of_nothing(image.shape, scheme)
         return replace(nothing, flags=(f"{NO_RETINA}: it doesn't look like an OCT B-scan",))
     bruch.tighten(found)
+    fibres.snap(image, found)
     if coverage < MIN_COVERAGE:
         return replace(found, flags=(*found.flags, f"a retina in only {coverage:.0%} of the width"))
     if faint_rpe(image, found) > 0.5:

@@ -4,15 +4,18 @@ import numpy as np
 from scipy import ndimage
 
 from octavo.core import boundaries
-from octavo.core.arrays import Floats
+from octavo.core.arrays import Array, Floats
 from octavo.core.segmentation import Segmentation
 
-# Shares of the retina's thickness: under the RPE, to lift it; and off the curve, to count half.
-LIFTED, ASTRAY = 0.02, 0.04
-TRUST = 0.02  # Where the RPE is lifted, beside 1 where BM lies on it.
-# Shares of the width: the shortest bend, a gap within one lesion, and a firm hold to each side.
-STIFFNESS, GAP, HOLD = 0.04, 0.02, 0.05
-KINK = 0.008  # Of the width: no eye's wall bends within this.
+# Shares of the retina's thickness: under the RPE, to lift it; off the curve, to count half; and
+# off it, for a smooth line to be a dome or a staphyloma.
+LIFTED, ASTRAY, DOME = 0.02, 0.04, 0.2
+TRUST = 0.1  # Where the RPE is lifted, beside 1 where BM lies on it.
+# Shares of the width: the shortest bend, at first too long to follow BM up into a lesion.
+STIFFNESS = 0.16, 0.1, 0.07, 0.05, 0.05
+# And a gap within one lesion, a firm hold to each side, and what no eye's wall bends within.
+GAP, HOLD, KINK = 0.02, 0.05, 0.008
+KNOTS = 768  # A stiff curve through many more columns than this is lost in rounding.
 _MOVED = ("subRPE", "choroid", "PED")
 
 
@@ -23,27 +26,41 @@ def tighten(found: Segmentation) -> None:
     if not (lifted := bm - rpe >= LIFTED * thickness).any():
         return
     (rows, width), line = found.mask.shape[1:], boundaries.bridge(bm)
-    trust = weights = np.where(known, np.where(lifted, TRUST, 1), TRUST**2)
-    for _ in range(4):
-        curve = smoothed(line, weights, STIFFNESS * width)
-        off = np.abs(line - curve) / (ASTRAY * thickness)
-        weights = trust / (1 + off**2)
-    # Towards a picture's sides the curve runs straight on, where the eye bends.
-    held = np.cumsum(known & ~lifted & (off < 1))
-    lesion = lifted | ndimage.binary_closing(lifted, np.ones(int(GAP * width) | 1))
-    inside = np.minimum(held, held[-1] - held) > HOLD * width
-    taut = curve.round(2).astype(np.float32).clip(rpe, np.where(lesion, rows - 2, bm))
-    # A line that bends without a kink may follow a staphyloma or a dome, so it stays.
-    kinks = np.abs(line - smoothed(line, np.ones(width), KINK * width)) > LIFTED * thickness
-    lesions = ndimage.label(ndimage.maximum_filter1d(lesion, int(GAP * width) | 1))[0]
-    wrong = known & inside & (lesions > 0) & np.isin(lesions, lesions[kinks])
-    taut, mask = np.where(wrong, taut, bm), found.mask[0]
+    curve = _wall(line, np.where(known, np.where(lifted, TRUST, 1), 1e-4), ASTRAY * thickness)
+    above, gap = (curve - line) / thickness, int(GAP * width) | 1
+    lesion = lifted | (above > ASTRAY)
+    lesion |= ndimage.binary_closing(lesion, np.ones(gap))
+    lesions = ndimage.label(ndimage.maximum_filter1d(lesion, gap))[0]
 
+    def anywhere(columns: Array) -> Array:
+        return np.isin(lesions, lesions[columns])
+
+    kinks = np.abs(line - smoothed(line, np.ones(width), KINK * width)) > LIFTED * thickness
+    dome = anywhere(np.abs(above) > DOME) & ~anywhere(kinks)
+    # Towards a picture's sides, nothing holds the curve.
+    held = np.cumsum(known & (np.abs(above) < ASTRAY))
+    inside = np.minimum(held, held[-1] - held) > HOLD * width
+    wrong = known & inside & lesion & anywhere(lifted) & ~dome
+    taut = np.where(wrong, curve.round(2).astype(np.float32).clip(rpe, rows - 2), bm)
+
+    mask = found.mask[0]
     under, choroid, ped = map([x.name for x in found.scheme.labels].index, _MOVED)
     gained, lost = (boundaries.paint(np.stack(x), rows) > 0 for x in ((bm, taut), (taut, bm)))
     np.copyto(mask, np.where((mask == ped).any(axis=0), ped, under).astype(np.uint8), where=gained)
     mask[lost] = choroid
     bm[:], csi[:] = taut, np.where(taut > csi, taut, csi)
+
+
+def _wall(line: Floats, trust: Floats, astray: float) -> Floats:
+    """A parabola, and a stiff curve about it, that pass by the rows far off them."""
+    x = np.linspace(-1, 1, len(line))
+    knots, line, trust = (each[:: -(-len(x) // KNOTS)] for each in (x, line, trust))
+    weights = trust
+    for stiffness in STIFFNESS:
+        curve = np.polyval(np.polyfit(knots, line, 2, w=np.sqrt(weights)), knots)
+        curve += smoothed(line - curve, weights, stiffness * len(line))
+        weights = trust / (1 + ((line - curve) / astray) ** 2)
+    return np.asarray(np.interp(x, knots, curve))
 
 
 def smoothed(line: Floats, weights: Floats, columns: float) -> Floats:
