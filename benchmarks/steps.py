@@ -3,7 +3,8 @@
 python benchmarks/steps.py DATA [--device cuda] [--seconds 10]
 
 DATA is a data set with layers. Plain means no bfloat16, channels-first weights and activations,
-unfused optimisers, and StyleGAN2's penalties at every step. A GPU is also timed beside the CPU.
+unfused optimisers and normalisations, and StyleGAN2's penalties at every step.
+A GPU is also timed beside the CPU.
 """
 
 import argparse
@@ -17,6 +18,7 @@ import torch
 import octavo
 from octavo.core.patches import class_names
 from octavo.engine import devices, optimise
+from octavo.networks import unet
 from octavo.synthesis.learned.bases import Framing, with_anatomy
 from octavo.synthesis.learned.geogan import GeoGan
 from octavo.synthesis.patches.gan import GanTask
@@ -48,6 +50,8 @@ def rate(task, device, seconds, plain=False):
             stack.enter_context(
                 mock.patch(f"{GeoGan.__module__}.packed", lambda *x: torch.cat(x, 1))
             )
+            unfolded = torch.nn.Sequential.forward
+            stack.enter_context(mock.patch.object(unet._Normalised, "forward", unfolded))
             for part in task.parts.values():
                 if isinstance(part, torch.nn.Module):
                     part.to(memory_format=torch.contiguous_format)

@@ -1,4 +1,3 @@
-import copy
 import signal
 from dataclasses import replace
 
@@ -85,15 +84,17 @@ def test_a_run_with_unlabelled_scans_resumes_exactly(dataset, tmp_path, monkeypa
     assert resumed.hash != octavo.train(dataset, unlabelled=archive, **options).hash
 
 
-def test_the_weights_retreat_halfway(dataset):
+def test_the_weights_retreat_the_less_the_shorter_the_run(dataset):
     data = octavo.read_dataset(dataset)
     split, plan = Split(data, data, (), False), Plan("band", "none", 0, octavo.Settings())
-    far, half, start = (
-        copy.deepcopy(band.train(split, plan, Run(steps=5), replace(SMALL, retreat=share)).network)
-        for share in (0, 0.5, 1)
+    far, start, *others = (
+        band.train(split, plan, Run(steps=4), replace(SMALL, retreat=most, free_steps=free))
+        for most, free in ((0, 0), (1, 0), (0.25, 1), (0.9, 1), (0.5, 9))
     )
-    assert not torch.equal(far.head.weight, start.head.weight)
-    torch.testing.assert_close(half.head.weight, (far.head.weight + start.head.weight) / 2)
+    far, start = far.network.head.weight, start.network.head.weight
+    assert not torch.equal(far, start)
+    for other, share in zip(others, (0.25, 0.5, 0), strict=True):
+        torch.testing.assert_close(other.network.head.weight, far.lerp(start, share))
 
 
 @pytest.mark.parametrize("zoom", [1.2, 1.48])

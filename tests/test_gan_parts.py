@@ -11,6 +11,7 @@ from octavo.measure.frechet import frechet_distance
 from octavo.networks.discriminator import MinibatchDeviation, MinibatchDiscrimination
 from octavo.networks.stylegan2 import ModulatedConvolution
 from octavo.networks.trunk import Block
+from octavo.networks.unet import convolution
 
 
 @pytest.fixture(autouse=True)
@@ -112,3 +113,14 @@ def test_the_frechet_distance_between_gaussians():
     assert distance == pytest.approx(4 + np.trace(a + b - 2 * linalg.sqrtm(a @ b).real))
     few = rng.normal(size=(5, 30))
     assert frechet_distance(few, few) == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_frozen_convolution_gives_the_same_values_and_slopes(stride):
+    torch.manual_seed(0)
+    block, x = convolution(3, 5, stride=stride), torch.randn(2, 3, 8, 8, requires_grad=True)
+    for values in (*block[1].parameters(), block[1].running_mean, block[1].running_var):
+        values.data.uniform_(0.1, 2)
+    outputs = [block.eval().requires_grad_(learning)(x) for learning in (False, True)]
+    torch.testing.assert_close(*outputs)
+    torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in outputs))

@@ -7,7 +7,7 @@
 
 import lazy_loader
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 
 # The stub beside this file lists the public names. Each is loaded on first use, so that a command
 # imports only what it needs.

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, SupportsIndex
 
@@ -48,6 +48,16 @@ def stacked(shape: tuple[int, ...], bscans: Iterable[Bytes | None]) -> Stack:
     if is_small(shape):
         return np.fromiter(filled, np.dtype((np.uint8, shape[1:])), shape[0])
     return Lazy(shape, Shelf(map(np.ascontiguousarray, filled)).__getitem__)
+
+
+def spread(shape: tuple[int, ...], bscans: Sequence[Bytes], held: Mapping[int, int]) -> Stack:
+    """A volume with B-scan `held[i]` at place i, and blank ones at the other places."""
+
+    def bscan(place: int) -> Bytes:
+        blank = place not in held
+        return np.zeros(shape[1:], np.uint8) if blank else np.ascontiguousarray(bscans[held[place]])
+
+    return np.asarray(Lazy(shape, bscan)) if is_small(shape) else Lazy(shape, bscan)
 
 
 def squeezed(mask: Bytes) -> Callable[[], Bytes]:

@@ -132,8 +132,8 @@ def survey(
         return found
     spacings = {item.spacing for item in items}
     spacing = spacings.pop() if len(spacings) == 1 and said.spacing == Spacing() else said.spacing
-    whole = OnDemand(lambda i: replace(described[i], image=images[i], mask=masks[i]), kept)
-    found.data = DataSet(whole, scheme, spacing, said.device)
+    loaded = OnDemand(lambda i: replace(described[i], image=images[i], mask=masks[i]), kept)
+    found.data = DataSet(loaded, scheme, spacing, said.device)
     _check_labels(found.data, {item.name: item.labels for item in items}, found)
     unknown = [scan.name for scan in described.values() if scan.patient is None]
     if unknown and (said.patient_pattern or said.patients):

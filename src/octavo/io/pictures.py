@@ -9,14 +9,13 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
-from PIL.TiffImagePlugin import AppendingTiffWriter
 
 from octavo.core.arrays import Array, Bytes
 from octavo.core.errors import OctavoError
 from octavo.core.scan import Scan
 from octavo.core.stacks import Lazy, Stack, stacked
 from octavo.io.limits import check_size, reading
-from octavo.io.tiff import on_its_own
+from octavo.io.tiff import StackWriter, on_its_own
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 MIN_SIDE = 16
@@ -124,7 +123,7 @@ def encode(pages: Iterable[Image.Image], kind: str = "PNG") -> bytes:
     if len(first) == 1 and kind == "PNG":
         first[0].save(buffer, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
     else:
-        with AppendingTiffWriter(buffer) as file:
+        with StackWriter(buffer) as file:
             for page in itertools.chain(first, rest):
                 page.save(file, "TIFF", compression="tiff_adobe_deflate")
                 file.newFrame()

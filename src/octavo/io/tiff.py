@@ -1,4 +1,4 @@
-"""One page of a TIFF stack, at a cost that doesn't grow with the stack."""
+"""Reading or writing one page of a TIFF stack, at a cost that doesn't grow with the stack."""
 
 import io
 import itertools
@@ -7,6 +7,7 @@ from PIL import Image
 from PIL.TiffImagePlugin import (
     STRIPBYTECOUNTS,
     STRIPOFFSETS,
+    AppendingTiffWriter,
     ImageFileDirectory_v2,
     TiffImageFile,
 )
@@ -16,6 +17,19 @@ _TAGS = (
     *(256, 257, 258, 259, 262, 266, 274, 277, 278, 284, 292, 293, 317, 320, 338, 339, 347),
     *(529, 530, 531, 532, STRIPBYTECOUNTS),
 )
+
+
+class StackWriter(AppendingTiffWriter):
+    """Pillow's own walks from the first page to the last, for each one that it adds."""
+
+    _link: int | None = None
+
+    def skipIFDs(self) -> None:
+        """Go on from where the last walk ended."""
+        if self._link:
+            self.f.seek(self._link)
+        super().skipIFDs()
+        self._link = self.whereToWriteNewIFDOffset
 
 
 def on_its_own(frame: Image.Image, file_size: int) -> Image.Image:

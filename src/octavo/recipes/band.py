@@ -30,7 +30,7 @@ from octavo.recipes.teacher import Teacher
 from octavo.recipes.transfer import start_from_builtin
 from octavo.recipes.validation import Split, validate
 from octavo.synthesis.kinship import kinship
-from octavo.synthesis.mixed import MANY_SCANS, is_plentiful
+from octavo.synthesis.mixed import is_plentiful
 
 log = logging.getLogger(__name__)
 
@@ -60,13 +60,19 @@ class BandSettings:
     zoom: float = 1.0
     """Rows of the network for each row of a scan."""
     retreat: float = 0.0
-    """At the end, the weights go this share of the way back to where they started."""
+    """At the end, the weights go up to this share of the way back to where they started."""
+    free_steps: int = 0
+    """They keep as much of the way as this many steps would have taken them."""
 
     @property
     def block(self) -> tuple[int, int]:
         """The network takes multiples of this many rows and columns."""
         shrink = 2 ** (len(self.widths) - 1)
         return self.stem[0] * shrink, self.stem[1] * shrink
+
+    def retreat_after(self, steps: int) -> float:
+        """Weights drift with the root of the steps. A short run needs all that it learned."""
+        return float(np.clip(1 - (self.free_steps / steps) ** 0.5, 0, self.retreat))
 
     @classmethod
     def of(cls, data: DataSet, plan: Plan) -> BandSettings:
@@ -87,17 +93,17 @@ class BandSettings:
         if not scheme.layers:
             if pretrained and kinship(data):
                 # Fluid differs more between patients than a few of them can show. At the built-in
-                # model's scale, and with weights halfway back to its own, more of that is kept.
+                # model's scale, and with weights partway back to its own, more of that is kept.
                 rows = np.median([len(scan.image) for scan in data.scans])
                 zoom = round(float(np.clip(WORKING_ROWS / rows, 1, MAX_ZOOM)), 2)
-                settings = replace(settings, zoom=zoom, retreat=0.5)
+                settings = replace(settings, zoom=zoom, retreat=0.5, free_steps=5 * len(data.scans))
             return replace(settings, loss_stride=1)
         weight = min(max(len(scheme.regions) / len(scheme.layers), 0.3), 1)
         settings = replace(settings, region_weight=weight)
-        if not scheme.has_lesions and len(data.scans) < MANY_SCANS:
-            # Only fluid has walls as fine across as in depth, and few scans can't teach more.
-            return replace(settings, stem=(4, 8), pitch=4, crop=384)
-        return settings
+        if scheme.has_lesions:
+            return settings
+        # Only fluid has walls as fine across as in depth. Wider cells see more, and cost half.
+        return replace(settings, stem=(4, 8), pitch=4, crop=512 if is_plentiful(data) else 384)
 
 
 def fit_geometry(data: DataSet, settings: BandSettings) -> tuple[BandGeometry, int]:
@@ -157,6 +163,7 @@ class BandTask:
             self.optimisers["muon"] = Muon(hidden, settings.lr, settings.weight_decay)
         self.others: dict[str, torch.nn.Module] = {}
         """The weights that it started from, and its teacher, where it has them."""
+        self.steps = 0
 
     @property
     def parts(self) -> Mapping[str, Part]:
@@ -181,6 +188,7 @@ class BandTask:
             loss = loss + segmentation_loss(stack, classes[:, 0], slice(1, -1))
         schedule(self.optimisers.values(), index, share, self.settings.fall)
         descend(loss, [*self.optimisers.values()])
+        self.steps = index + 1
         return {"loss": loss.item()}
 
     @torch.inference_mode()
@@ -194,7 +202,7 @@ class BandTask:
             start = self.others["start"].state_dict()
             for name, tensor in self.network.state_dict().items():
                 if tensor.is_floating_point():
-                    tensor.lerp_(start[name], self.settings.retreat)
+                    tensor.lerp_(start[name], self.settings.retreat_after(self.steps))
         return self.validate(
             lambda image: segment_bscan(image, self.run, self.scheme, self.geometry), share
         )

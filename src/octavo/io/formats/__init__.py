@@ -15,7 +15,7 @@ from octavo.core.arrays import Bytes
 from octavo.core.errors import OctavoError
 from octavo.core.scan import Scan, Spacing
 from octavo.core.shelves import Shelf
-from octavo.core.stacks import Stack, is_small, stacked
+from octavo.core.stacks import Stack, is_small, spread
 from octavo.io.files import files_under
 from octavo.io.formats import volumes
 from octavo.io.limits import NoBScan, check_size, reading
@@ -118,7 +118,7 @@ def read_slices(folder: Path) -> Scan[Stack]:
     if ends[0] and ends[1] and places[-1]:
         apart = Spacing.of_mm(None, None, math.dist(ends[0][0], ends[1][0]) / places[-1])
         spacing = replace(spacing, slice_um=apart.slice_um)
-    pixels = stacked(shape, (bscans[held[i]] if i in held else None for i in range(shape[0])))
+    pixels = spread(shape, bscans, held)
     missing = tuple(i for i in range(shape[0]) if i not in held)
     volume = Scan(pixels, folder, spacing, first.eye, missing=missing, device=first.device)
     return volume.with_origins("file")

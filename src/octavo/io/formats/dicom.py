@@ -13,7 +13,7 @@ from octavo.core.arrays import Floats
 from octavo.core.errors import OctavoError
 from octavo.core.scan import Pattern, Scan, Spacing, eye_of
 from octavo.core.shelves import Shelf
-from octavo.core.stacks import Stack, stacked
+from octavo.core.stacks import Stack, spread
 from octavo.io.formats.heidelberg import pattern_of
 from octavo.io.formats.volumes import TO_RAS
 from octavo.io.limits import Damaged, check_size
@@ -100,8 +100,7 @@ def read(path: Path) -> Sequence[Scan[Stack]]:
             pattern = pattern_of(positions)
         slots, apart = _slots(data, own, positions, pattern)
         held, total = dict(zip(slots, own, strict=True)), slots[-1] + 1
-        bscans = (frames[held[slot]] if slot in held else None for slot in range(total))
-        pixels = stacked((total, rows, columns), bscans)
+        pixels = spread((total, rows, columns), frames, held)
         missing = tuple(slot for slot in range(total) if slot not in held)
         before = np.searchsorted(slots, range(len(pixels)), "right") - 1
         if positions is not None:
