@@ -1,3 +1,4 @@
+import copy
 import math
 
 import numpy as np
@@ -8,10 +9,10 @@ from torch.nn import functional
 
 from octavo.engine.adversarial import LOSSES, Duel, gradient_penalty, path_length_penalty
 from octavo.measure.frechet import frechet_distance
+from octavo.networks.blocks import convolution
 from octavo.networks.discriminator import MinibatchDeviation, MinibatchDiscrimination
 from octavo.networks.stylegan2 import ModulatedConvolution
 from octavo.networks.trunk import Block
-from octavo.networks.unet import convolution
 
 
 @pytest.fixture(autouse=True)
@@ -124,3 +125,16 @@ def test_a_frozen_convolution_gives_the_same_values_and_slopes(stride):
     outputs = [block.eval().requires_grad_(learning)(x) for learning in (False, True)]
     torch.testing.assert_close(*outputs)
     torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in outputs))
+
+
+def test_a_narrow_convolution_learns_as_the_plain_one_does():
+    torch.manual_seed(0)
+    block = convolution(3, 5)
+    plain, x = torch.nn.Sequential(*copy.deepcopy(block)), torch.randn(4, 3, 64, 128) + 1
+    for each in (block, plain):
+        (each(x) * x[:, :1]).mean().backward()
+    states = [[*each.state_dict().values()][:-1] for each in (block, plain)]
+    torch.testing.assert_close(*states, atol=0.002, rtol=0)
+    slopes = [each[0].weight.grad for each in (block, plain)]
+    assert torch.dist(*slopes) < 0.02 * slopes[1].norm()
+    assert torch.dist(block(x), plain(x)) < 0.05 * plain(x).norm()

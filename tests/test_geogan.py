@@ -146,6 +146,9 @@ def test_the_papers_weights_scale_their_terms(data):
     first, second, third = (terms(kl_weight=weight)["sampling_loss"] for weight in (0.0, 1.0, 2.0))
     assert third - second == pytest.approx(second - first, rel=0.01)
     assert second > first
+    assert ours["shape_loss"] / terms(shape_every=1)["shape_loss"] == pytest.approx(4)
+    method = method_of(data)
+    assert ["shape_loss" in method.step(index, 0) for index in range(3, 6)] == [False, True, False]
 
 
 def test_the_shape_loss_is_least_for_what_the_network_believes(monkeypatch):

@@ -46,7 +46,8 @@ def tighten(found: Segmentation) -> None:
     mask = found.mask[0]
     under, choroid, ped = map([x.name for x in found.scheme.labels].index, _MOVED)
     gained, lost = (boundaries.paint(np.stack(x), rows) > 0 for x in ((bm, taut), (taut, bm)))
-    np.copyto(mask, np.where((mask == ped).any(axis=0), ped, under).astype(np.uint8), where=gained)
+    detached = anywhere((mask == ped).any(axis=0))
+    np.copyto(mask, np.where(detached, ped, under).astype(np.uint8), where=gained)
     mask[lost] = choroid
     bm[:], csi[:] = taut, np.where(taut > csi, taut, csi)
 

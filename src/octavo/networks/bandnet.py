@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from octavo.networks.unet import convolution
+from octavo.networks.blocks import convolution
 
 
 class _Residual(nn.Module):

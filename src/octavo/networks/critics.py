@@ -5,7 +5,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from octavo.networks.unet import convolution
+from octavo.networks.blocks import convolution
 
 VGG16 = (2, 2, 3, 3, 3)  # Convolutions before each pool.
 BANDS = 3  # Depths that the last layers tell apart.

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from octavo.networks.unet import convolution
+from octavo.networks.blocks import convolution
 
 LATENT_LEVELS, LATENT_CHANNELS = 4, 2
 POSE = 5  # Scale and shift along each axis, and tilt.

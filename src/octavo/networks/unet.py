@@ -1,33 +1,12 @@
 """The classic U-Net and the Dense U-Net, as segmenters and as picture-to-picture networks."""
 
 from itertools import pairwise
-from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-
-class _Normalised(nn.Sequential):
-    """Once frozen, the normalisation is folded into the kernel, which spares two passes."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        kernel, norm = cast(nn.Conv2d, self[0]), cast(nn.BatchNorm2d, self[1])
-        if self.training or kernel.weight.requires_grad:
-            return cast(Tensor, super().forward(x))  # type: ignore[no-untyped-call]
-        mean, variance = map(norm.get_buffer, ("running_mean", "running_var"))
-        scale = norm.weight * torch.rsqrt(variance + norm.eps)
-        folded = kernel.weight * scale.view(-1, 1, 1, 1), norm.bias - scale * mean
-        return functional.conv2d(x, *folded, kernel.stride, kernel.padding).relu_()
-
-
-def convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
-    """With batch normalisation and a ReLU."""
-    return _Normalised(
-        nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False),
-        nn.BatchNorm2d(outputs),
-        nn.ReLU(inplace=True),
-    )
+from octavo.networks.blocks import convolution
 
 
 class _Dense(nn.Module):

@@ -150,10 +150,9 @@ class GeoGan(Method):
         # Every other loss is least when nothing moves, or when all samples move alike.
         spread = functional.relu(POSE_DIVERSITY - poses).mean() + made.pose.mean(0).square().mean()
         terms = {"pose": 5 * spread + self.restraint(made.output)}
-        if "shape" in self.kept:
-            terms["shape"] = settings.shape_weight * shape_loss(
-                self.shapes, self.pairs(frames, made)
-            )
+        if "shape" in self.kept and self.index % settings.shape_every == 0:
+            loss = shape_loss(self.shapes, self.pairs(frames, made))
+            terms["shape"] = settings.shape_every * settings.shape_weight * loss
         if "class" in self.kept and self.two_classes:
             terms["class"] = settings.class_weight * self.class_loss(made.frames, ill)
         if "sampling" in self.kept:

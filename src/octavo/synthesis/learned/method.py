@@ -43,6 +43,8 @@ class Method(ABC):
     """A task for `engine.loop.fit`. Sampling needs only `network`, and is safe in threads."""
 
     network: nn.Module
+    index = 0
+    """Of the step under way."""
 
     def __init__(
         self,
@@ -90,6 +92,7 @@ class Method(ABC):
 
     def step(self, index: int, share: float) -> Mapping[str, float]:
         """See `engine.loop.Task`."""
+        self.index = index
         self.network.train()
         schedule(self.optimisers.values(), index, share)
         return self.update()

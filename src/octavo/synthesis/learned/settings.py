@@ -39,6 +39,8 @@ class GeneratorSettings:
     lr: float = 1e-3
     class_weight: float = 0.9
     shape_weight: float = 0.95
+    shape_every: int = 4
+    """The shape loss counts at every this many steps, and this many times over."""
     kl_weight: float = 0.005
     diversity: float = 0.3
     """The least mean difference, in the logarithm of local stretch, between two samples."""
@@ -66,4 +68,5 @@ PAPER = GeneratorSettings(
     baseline_widths=(64, 128, 256, 512),
     critic_widths=(64, 128, 256, 512),
     batch=12,
+    shape_every=1,
 )
