@@ -85,6 +85,17 @@ def test_an_oedema_that_hides_the_rpe_is_flagged(real):
     assert np.mean([any_scan.NO_RPE in each for each in flags]) > 0.5
 
 
+@pytest.mark.parametrize(("start", "end", "blank"), [(0, 30, 30), (370, 400, 30), (180, 220, 0)])
+def test_haze_at_a_side_is_not_taken_for_retina(start, end, blank):
+    lines = np.repeat(150 + 8 * np.arange(12, dtype=np.float32)[:, None], 400, axis=1)
+    lines[:5, start:end] -= 120
+    found = Segmentation(boundaries.paint(lines, 300)[None], lines[None], SCHEME)
+    assert any_scan.blank_leaps(found) == bool(blank)
+    gone = np.isnan(found.boundaries[0]).all(axis=0)
+    assert blank == gone[start:end].sum() <= gone.sum() <= 1.5 * blank
+    assert np.array_equal(gone, ~found.mask[0].any(axis=0))
+
+
 def test_the_smoother_solves_its_least_squares():
     line, weights = np.random.default_rng(0).random((2, 30))
     bends = np.diff(np.eye(30), 2, axis=0)

@@ -26,6 +26,8 @@ SURE = 0.7  # With this confidence, a scale is about right, even if little of th
 THINNEST = 55  # Rows: a retina that comes out thinner in a reduced picture didn't need reducing.
 UPSIDE_DOWN = "upside down; flip it so that the vitreous is at the top"
 NO_RPE = "the RPE can't be seen in most of the width"
+LEAPS = "the ILM leaps into the vitreous near a side, which is left blank"
+LEAP = 1.25  # Of the retina's thickness, within a fortieth of the width. Eyes reach about 1.
 LINEAR_SKEW = 4.2  # Displayed scans reach about 3.9.
 ROOTS = np.sqrt(255 * np.arange(256)).astype(np.uint8)
 _RPE_ENDS = ("ILM", "RPE_inner", "RPE_outer")
@@ -95,12 +97,30 @@ def at_best_scale(
         nothing = Segmentation.of_nothing(image.shape, scheme)
         return replace(nothing, flags=(f"{NO_RETINA}: it doesn't look like an OCT B-scan",))
     bruch.tighten(found)
+    if blank_leaps(found):
+        found = replace(found, flags=(*found.flags, LEAPS))
     fibres.snap(image, found)
     if coverage < MIN_COVERAGE:
         return replace(found, flags=(*found.flags, f"a retina in only {coverage:.0%} of the width"))
     if faint_rpe(image, found) > 0.5:
         return replace(found, flags=(*found.flags, NO_RPE))
     return found
+
+
+def blank_leaps(found: Segmentation) -> bool:
+    """Whether haze in an outer sixth was taken for retina. The columns with it go, in place."""
+    top, rpe = found.boundary("ILM")[0], found.boundary("RPE_outer")[0]
+    step, limit = len(top) // 40 + 1, LEAP * usual_thickness(top, rpe, unknown=1)
+    blanked = False
+    for way in (1, -1):
+        inwards = np.arange(len(top))[::way][: len(top) // 6]
+        fall, under = (line[inwards + way * step] - line[inwards] for line in (top, rpe))
+        if len(leaps := np.flatnonzero(np.minimum(fall, fall - under) > limit)):
+            side = inwards[: leaps[-1] + step]
+            found.mask[..., side], found.boundaries[..., side], blanked = 0, np.nan, True
+            if found.column_confidence is not None:
+                found.column_confidence[..., side] = np.nan
+    return blanked
 
 
 def faint_rpe(image: Bytes, found: Segmentation) -> float:
