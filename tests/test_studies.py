@@ -25,13 +25,16 @@ synthesis = ["none", "affine"]
 """
 
 
-@pytest.fixture(scope="module")
-def cohort(tmp_path_factory):
-    scans = [phantom(i, 96, 64, fluid=i % 2) for i in range(30)]
-    folder = save_set(tmp_path_factory.mktemp("cohort"), scans)
+def save_cohort(folder, columns):
+    save_set(folder, [phantom(i, 96, columns, fluid=i % 2) for i in range(30)])
     said = 'patient_pattern = "p(\\\\d+)"\ndevice_pattern = "p(1?)\\\\d_"\ndevice = "other"\n'
     (folder / "dataset.toml").write_text(said + "[spacing]\naxial_um = 4\nlateral_um = 12\n")
     return folder
+
+
+@pytest.fixture(scope="module")
+def cohort(tmp_path_factory):
+    return save_cohort(tmp_path_factory.mktemp("cohort"), 64)
 
 
 @pytest.fixture
@@ -46,10 +49,12 @@ def small_features():
 
 
 @pytest.mark.parametrize("name", design.named_studies())
-def test_every_named_study_runs(name, cohort, tmp_path, monkeypatch):
+def test_every_named_study_runs(name, cohort, tmp_path, tmp_path_factory, monkeypatch):
     if name == "patch-analysis":  # Compiling UMAP takes far longer than 48 points do without.
         with mock.patch("numba.config.DISABLE_JIT", True):
             pytest.importorskip("umap")
+    if name in ("patch-boundaries", "patch-classifiers"):  # Each row classifies every pixel.
+        cohort = save_cohort(tmp_path_factory.mktemp("narrow"), 24)
     monkeypatch.setattr("octavo.synthesis.kinship.SCANS", 1)
     monkeypatch.setattr("octavo.recipes.crops.POOL", 4)
     monkeypatch.setattr("octavo.recipes.classifier.POOL", 64)
