@@ -5,6 +5,7 @@ import pytest
 import safetensors.numpy
 from matplotlib import cbook
 from PIL import Image, ImageOps
+from scipy import ndimage
 from test_simulator import BM, ILM, eye
 
 import octavo
@@ -85,12 +86,16 @@ def test_an_oedema_that_hides_the_rpe_is_flagged(real):
     assert np.mean([any_scan.NO_RPE in each for each in flags]) > 0.5
 
 
-@pytest.mark.parametrize(("start", "end", "blank"), [(0, 30, 30), (370, 400, 30), (180, 220, 0)])
-def test_haze_at_a_side_is_not_taken_for_retina(start, end, blank):
+@pytest.mark.parametrize("rise", [120, 160])
+@pytest.mark.parametrize(("start", "end", "blank"), [(0, 30, 30), (327, 400, 73), (180, 220, 0)])
+def test_haze_at_a_side_is_not_taken_for_retina(start, end, blank, rise):
     lines = np.repeat(150 + 8 * np.arange(12, dtype=np.float32)[:, None], 400, axis=1)
-    lines[:5, start:end] -= 120
-    found = Segmentation(boundaries.paint(lines, 300)[None], lines[None], SCHEME)
-    assert any_scan.blank_leaps(found) == bool(blank)
+    lines[:5, start:end] -= rise
+    mask, sureness = boundaries.paint(lines, 300), np.where(lines[0] < 150, 0.5, 0.9)
+    lines[lines < 0] = np.nan
+    found = any_scan.without_leaps(Segmentation.of_bscan(mask, lines, SCHEME, sureness))
+    assert found.flags == (any_scan.LEAPS,) * bool(blank)
+    assert found.confidence == pytest.approx(0.9 if blank else 0.86)
     gone = np.isnan(found.boundaries[0]).all(axis=0)
     assert blank == gone[start:end].sum() <= gone.sum() <= 1.5 * blank
     assert np.array_equal(gone, ~found.mask[0].any(axis=0))
@@ -115,9 +120,21 @@ def test_the_nerve_fibres_end_where_the_picture_darkens(astray):
     found = Segmentation(boundaries.paint(lines, 240)[None], lines[None], SCHEME)
     found.mask[0, 50:60, :20] = cyst = 12
     fibres.snap(image, found)
-    assert np.abs(found.boundaries[0] - truth).max() < 0.4
+    assert np.abs(found.boundaries[0] - truth).max() < 0.6
     assert np.array_equal(found.mask[0, :, 20:], boundaries.paint(found.boundaries[0], 240)[:, 20:])
     assert (found.mask[0, 50:60, :20] == cyst).all()
+
+
+@pytest.mark.parametrize(("rows", "cyst"), [(1, 0), (2, 0), (4, 0), (4, 11), (12, 11), (20, 14)])
+def test_neither_blur_nor_a_cyst_thickens_the_nerve_fibres(rows, cyst):
+    lines = np.repeat(np.linspace(70, 150, 12, dtype=np.float32)[:, None], 200, axis=1)
+    lines[0], lines[1] = 40, 40 + rows
+    mask = boundaries.paint(lines, 300)
+    image = np.array([20, 190, *[140] * 7, 220, 90, 90], np.uint8)[mask]
+    image[40 + rows + cyst :][: 2 * cyst] = 20
+    found = Segmentation(mask[None], lines[None].copy(), SCHEME)
+    fibres.snap(ndimage.gaussian_filter(image, 1), found)
+    assert np.abs(found.boundaries[0] - lines).max() < 0.4
 
 
 @pytest.mark.parametrize("widen", [1, 20])

@@ -93,34 +93,38 @@ def at_best_scale(
         again = attempt(image, factor, FINE_COLUMNS if factor > 1 else COLUMNS)
         # A thin retina is a matter of scale, but a thick one is more often swollen.
         found = again if _merit(again) > merit * (0.85 if factor > 1 else 1) else found
-    if (coverage := _coverage(found)) < LEAST_COVERAGE:
+    if _coverage(found) < LEAST_COVERAGE:
         nothing = Segmentation.of_nothing(image.shape, scheme)
         return replace(nothing, flags=(f"{NO_RETINA}: it doesn't look like an OCT B-scan",))
     bruch.tighten(found)
-    if blank_leaps(found):
-        found = replace(found, flags=(*found.flags, LEAPS))
+    found = without_leaps(found)
     fibres.snap(image, found)
-    if coverage < MIN_COVERAGE:
+    if (coverage := _coverage(found)) < MIN_COVERAGE:
         return replace(found, flags=(*found.flags, f"a retina in only {coverage:.0%} of the width"))
     if faint_rpe(image, found) > 0.5:
         return replace(found, flags=(*found.flags, NO_RPE))
     return found
 
 
-def blank_leaps(found: Segmentation) -> bool:
-    """Whether haze in an outer sixth was taken for retina. The columns with it go, in place."""
-    top, rpe = found.boundary("ILM")[0], found.boundary("RPE_outer")[0]
-    step, limit = len(top) // 40 + 1, LEAP * usual_thickness(top, rpe, unknown=1)
-    blanked = False
+def without_leaps(found: Segmentation) -> Segmentation:
+    """Blank and flagged, where haze in an outer sixth was taken for retina."""
+    ilm, rpe = found.boundary("ILM")[0], found.boundary("RPE_outer")[0]
+    top = np.where(np.isnan(ilm) & (found.mask[0, 0] > 0), 0, ilm)  # It may leave the picture.
+    step, limit = len(top) // 40 + 1, LEAP * usual_thickness(ilm, rpe, unknown=len(found.mask[0]))
+    gone = np.zeros(len(top), bool)
     for way in (1, -1):
-        inwards = np.arange(len(top))[::way][: len(top) // 6]
-        fall, under = (line[inwards + way * step] - line[inwards] for line in (top, rpe))
+        outer = np.arange(len(top))[::way][: len(top) // 6]
+        fall, under = (line[outer + way * step] - line[outer] for line in (top, rpe))
         if len(leaps := np.flatnonzero(np.minimum(fall, fall - under) > limit)):
-            side = inwards[: leaps[-1] + step]
-            found.mask[..., side], found.boundaries[..., side], blanked = 0, np.nan, True
-            if found.column_confidence is not None:
-                found.column_confidence[..., side] = np.nan
-    return blanked
+            gone[::way][: leaps[-1] + step] = True
+    if not gone.any():
+        return found
+    assert found.column_confidence is not None
+    lines, sureness = (
+        np.where(gone, np.nan, x[0]) for x in (found.boundaries, found.column_confidence)
+    )
+    rest = Segmentation.of_bscan(found.mask[0] * ~gone, lines, found.scheme, sureness)
+    return replace(rest, flags=(*rest.flags, LEAPS))
 
 
 def faint_rpe(image: Bytes, found: Segmentation) -> float:

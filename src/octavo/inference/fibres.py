@@ -12,6 +12,9 @@ from octavo.core.warp import warp
 REACH, BLUR, SPREAD = 15, 1.5, 2.5
 ALONG = 0.06  # Of the width: averaged, to quieten the speckle.
 PULL = 150  # Log odds for a fall of the RPE's whole contrast within one such hundredth.
+# A cyst's wall falls more steeply still, so there are limits to the odds and to the move.
+SUREST, FARTHEST = 6, 3
+THIN = 5, 10  # Between these thicknesses the move fades in: a thin layer's two edges blur into one.
 
 
 def snap(image: Bytes, found: Segmentation) -> None:
@@ -28,9 +31,10 @@ def snap(image: Bytes, found: Segmentation) -> None:
     strip = warp(image, boundaries.bridge(line) - 0.5 + unit * offsets, columns)
     strip = ndimage.uniform_filter1d(strip, int(ALONG * len(line)) | 1)
     slope = ndimage.gaussian_filter1d(strip, BLUR, axis=0, order=1, mode="nearest") / contrast
-    odds = -PULL * slope - 0.5 * (offsets / SPREAD) ** 2
+    odds = np.minimum(-PULL * slope, SUREST) - 0.5 * (offsets / SPREAD) ** 2
     chances = np.exp(odds - odds.max(axis=0))
-    shift = unit * (offsets * chances).sum(axis=0) / chances.sum(axis=0)
+    shift = ((offsets * chances).sum(axis=0) / chances.sum(axis=0)).clip(-FARTHEST, FARTHEST)
+    shift *= unit * np.interp((line - top) / unit, THIN, (0, 1))
     line[known] = (line + shift).round(2).clip(top, under)[known]
 
     mask = found.mask[0]  # The two layers are its first labels; fluid in them stays.
