@@ -5,6 +5,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import torch
 from conftest import TINY, phantom, run, save_set
 from scipy import stats
 
@@ -64,11 +65,11 @@ def test_every_named_study_runs(name, cohort, tmp_path, tmp_path_factory, monkey
     changes = [change for group in TINY.values() for change in group]
     changes += ["seeds=1", "repeats=1", "test_scans=1", "fid_patches=24", "each_subject=false"]
     study = design.read_study(name, changes)
-    rows = list(study.rows(["1", "other"]))
+    rows, threads = list(study.rows(["1", "other"])), torch.get_num_threads()
     outcome = octavo.study(
         name, cohort, tmp_path, changes=changes, steps=1, features=small_features
     )
-    assert outcome["failures"] == []
+    assert (outcome["failures"], torch.get_num_threads()) == ([], threads)
     assert [line["runs"] for line in outcome["table"]] == ["1 of 1"] * len(rows)
     if name == "patch-losses":  # Twelve rows share four GANs, and those without one share a run.
         kept = ("octavo-generators", "octavo-runs")

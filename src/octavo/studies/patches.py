@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 
 from octavo.core.arrays import Array
 from octavo.core.patches import SIZE, PatchSet
@@ -145,7 +146,9 @@ def embed(network: Classifier, real: Batch, made: Batch, seed: int) -> tuple[Arr
     """UMAP of the last hidden layer: points, their classes, and which are synthetic."""
     patches, classes = (np.concatenate(part) for part in zip(real, made, strict=True))
     features = in_batches(lambda greys: network.eval().trunk(standardise(greys)), patches)
+    threads = torch.get_num_threads()
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # About its defaults.
         umap = importlib.import_module("umap").UMAP(random_state=seed, n_jobs=1)
         points = umap.fit_transform(features)
+    torch.set_num_threads(threads)  # UMAP sets OpenMP's to every core, whatever the user said.
     return points, classes, np.arange(len(classes)) >= len(real[1])
