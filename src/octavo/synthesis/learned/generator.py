@@ -138,7 +138,7 @@ class ScanGenerator:
                 config["method"],
                 LabelScheme.from_json(config["scheme"]),
                 bases,
-                GeneratorSettings(**{"shape_every": 1} | tuples(config["settings"])),
+                GeneratorSettings(**tuples({"shape_every": 1} | config["settings"])),
                 config["framing"] and Framing(**tuples(config["framing"])),
                 {name.partition("/")[2]: tensor for name, tensor in tensors.items()},
                 config["record"],
