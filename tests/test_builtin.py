@@ -113,6 +113,7 @@ def test_the_nerve_fibres_end_where_the_picture_darkens(astray):
     truth = (
         40.5 + 12 * np.arange(12, dtype=np.float32)[:, None] + np.linspace(0, 30, 300, dtype="f4")
     )
+    truth[0] -= 8  # A thin layer would be left alone.
     greys = np.array([20, 200, 110, *[130] * 6, 220, 90, 90])
     grain = np.random.default_rng(0).normal(0, 10, (240, 300))
     image = (greys[boundaries.paint(truth, 240)] + grain).clip(0, 255).astype(np.uint8)
